@@ -1,0 +1,1 @@
+"""Live sources. Each reads one thing, under a deadline, into the model."""

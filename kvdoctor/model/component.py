@@ -1,0 +1,167 @@
+"""The one model that every input reduces to."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+from msgspec import Struct, field
+
+from kvdoctor.model.machine import Machine
+from kvdoctor.model.placement import Container, Instance
+from kvdoctor.model.settings import Origin, Setting
+from kvdoctor.model.signals import Contact, LogEvent, Scrape, Usage
+from kvdoctor.versions import Version, parse_version
+
+
+class Role(StrEnum):
+    ENGINE = "engine"
+    MP_SERVER = "mp-server"
+    LEGACY_SERVER = "legacy-server"
+    COORDINATOR = "coordinator"
+    ROUTER = "router"
+    STORE = "store"
+    DAEMON = "daemon"
+    HOST = "host"
+    UNKNOWN = "unknown"
+
+
+class Basis(StrEnum):
+    """What kind of input a component was made from, which decides how it is joined to the others."""
+
+    DECLARATION = "declaration"
+    """What a chart or an operator was asked for. It becomes the `owner` of what was rendered from it."""
+    LAUNCH = "launch"
+    """How a process is started: a manifest, a compose service, a line of a script, a live process."""
+    SIGNALS = "signals"
+    """A process's output: a log, a metrics page, a reply. It is merged into the launch that it belongs to."""
+    CONTEXT = "context"
+    """Packages or variables that apply to its neighbours: `pip freeze`, `.env`."""
+
+
+class Platform(StrEnum):
+    """Decides the words of a fix."""
+
+    KUBERNETES = "kubernetes"
+    HELM = "helm"
+    OPERATOR = "operator"
+    DOCKER = "docker"
+    PROCESS = "process"
+    UNKNOWN = "unknown"
+
+
+class Install(Struct, frozen=True):
+    """A package that a script or an image build installs."""
+
+    package: str
+    origin: Origin
+    with_dependencies: bool = True
+
+
+class Dropped(Struct, frozen=True):
+    """A value that a chart or an operator accepts and does not act on."""
+
+    setting: Setting
+    effect: str
+    fix: str
+    rename_to: str = ""
+    """The dotted path under which the value would work."""
+    certain: bool = True
+
+
+class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
+    """One kind of process, with its settings and its signals. Identical replicas may share one component."""
+
+    name: str
+    role: Role
+    basis: Basis
+    origin: Origin
+    program: str = ""
+    """vllm, sglang, lmcache, redis, valkey..."""
+    platform: Platform = Platform.UNKNOWN
+    workload: str = ""
+    """Shared by replicas, so that one fault on all of them is one finding. Defaults to the name."""
+
+    scope: str = ""
+    """Only components of one scope (a folder, a cluster, the live addresses) are joined."""
+    scenario: str = ""
+    """The branches of a script under which it is started."""
+    network: str = ""
+    """Components with the same value share ports and loopback."""
+    hostnames: list[str] = []
+    namespace: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    replicas: int | None = None
+
+    command: list[str] = []
+    versions: dict[str, Setting] = {}
+    """By lower-case package name, with `python` and `chart` beside the packages."""
+    installs: list[Install] = []
+    env: list[Setting] = []
+    """In order, duplicates kept: the last one wins."""
+    env_complete: bool = False
+    """Whether a variable that is not listed is known to be unset."""
+    flags: list[Setting] = []
+    """Named in kebab case without dashes. A switch has the value `true`, and `--no-x` is `x` set to `false`."""
+    flags_complete: bool = False
+    config: list[Setting] | None = None
+    """The entries of its LMCache config file, when that file was among the inputs."""
+    reported_flags: dict[str, Setting] = {}
+    reported_config: dict[str, Setting] = {}
+    """What the running process says is in effect."""
+
+    owner: Component | None = None
+    selector: dict[str, str] = {}
+    """For a declaration: the labels of what is rendered from it."""
+    dropped: list[Dropped] = []
+
+    container: Container = field(default_factory=Container)
+    instances: list[Instance] = []
+    machine: Machine | None = None
+
+    contact: Contact | None = None
+    pages: dict[str, list[Scrape]] = {}
+    """Successive readings, oldest first, of each page of numbers."""
+    events: list[LogEvent] = []
+    usage: list[Usage] = []
+
+    def __post_init__(self) -> None:
+        self.workload = self.workload or self.name
+
+    def variable(self, name: str) -> Setting | None:
+        for setting in reversed(self.env):
+            if setting.name == name:
+                return setting
+        return None
+
+    def declared_flag(self, name: str) -> Setting | None:
+        for setting in reversed(self.flags):
+            if setting.name == name:
+                return setting
+        return None
+
+    def flag(self, name: str) -> Setting | None:
+        """The flag in effect. Where the process agrees with the declaration, the place that the user can edit."""
+        declared, reported = self.declared_flag(name), self.reported_flags.get(name)
+        if declared and reported:
+            same = declared.value == reported.value or (declared.number or "") == reported.number
+            return declared if same else reported
+        return declared or reported
+
+    def integer_flag(self, name: str, default: int | None = None) -> int | None:
+        """None when the value is unknown, which includes an absent flag on a command line seen only in part."""
+        if setting := self.flag(name):
+            return setting.integer
+        return default if self.flags_complete else None
+
+    def switched_on(self, name: str) -> Setting | None:
+        setting = self.flag(name)
+        return setting if setting and setting.enabled else None
+
+    def version(self, package: str) -> Version | None:
+        setting = self.versions.get(package)
+        return parse_version(setting.value) if setting else None
+
+    def logged(self, *signatures: str) -> list[LogEvent]:
+        """The events of these signatures that no later line has cleared."""
+        return [event for event in self.events if event.signature in signatures and not event.cleared_by]

@@ -1,0 +1,47 @@
+"""Everything that was read or collected at one moment."""
+
+from msgspec import Struct
+
+from kvdoctor.model.component import Component
+from kvdoctor.model.findings import Finding, Gap
+from kvdoctor.model.placement import Service
+from kvdoctor.model.settings import Origin, Setting
+
+
+class ConfigFile(Struct, frozen=True):
+    """A file of settings, waiting to be joined to the process that names it."""
+
+    program: str
+    """`lmcache` for LMCACHE_CONFIG_FILE, `vllm` for `--config`."""
+    filename: str
+    origin: Origin
+    scope: str
+    settings: list[Setting]
+
+
+class SourceState(Struct, frozen=True):
+    name: str
+    up: bool
+    seconds: float = 0.0
+    components: list[str] = []
+    """The names of the components that it gave."""
+
+
+class Snapshot(Struct, kw_only=True, omit_defaults=True):
+    components: list[Component] = []
+    services: list[Service] = []
+    config_files: list[ConfigFile] = []
+    gaps: list[Gap] = []
+    sources: list[SourceState] = []
+    findings: list[Finding] = []
+    """Conclusions reached elsewhere: by a probe, or by another agent."""
+    time: float | None = None
+
+    def absorb(self, other: "Snapshot") -> None:
+        self.components += other.components
+        self.services += other.services
+        self.config_files += other.config_files
+        self.gaps += other.gaps
+        self.sources += other.sources
+        self.findings += other.findings
+        self.time = other.time or self.time

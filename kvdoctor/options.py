@@ -1,0 +1,54 @@
+"""What to examine, and how strictly."""
+
+from datetime import date
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Positive = Annotated[float, Meta(gt=0)]
+
+
+class Thresholds(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True):
+    """The `[thresholds]` table of kvdoctor.toml."""
+
+    min_requests: Positive = 20
+    """With fewer requests than this, hit rates and latencies are not judged."""
+    store_full: Share = 0.85
+    """Share of `maxmemory` from which a store that cannot evict counts as full. Large values stop short of 1."""
+    memory_headroom: Share = 0.1
+    """Share of a memory limit that cache tiers must leave for the process itself."""
+
+
+class Suppression(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True):
+    """One `[[suppress]]` table of kvdoctor.toml. Check and subject may hold `*`."""
+
+    check: str
+    reason: Annotated[str, Meta(min_length=1)]
+    subject: str = "*"
+    until: date | None = None
+
+
+class Options(Struct, kw_only=True, frozen=True):
+    """The SOURCES of a command, and the settings that all commands share."""
+
+    paths: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+
+    follow: bool = True
+    timeout: float = 5.0
+    token: str = ""
+    ca_file: str = ""
+
+    lmcache_version: str = ""
+    vllm_version: str = ""
+    assumed: tuple[str, ...] = ()
+    """`NAME=VALUE` for each variable that the files leave open."""
+
+    horizon: float = 1800.0
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    suppressions: tuple[Suppression, ...] = ()
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: value for name, _, value in (pair.partition("=") for pair in self.assumed)}

@@ -1,0 +1,27 @@
+"""What every reader of files and every live collector looks like to the observer."""
+
+from abc import ABC, abstractmethod
+
+from kvdoctor.model import Snapshot
+
+
+class Source(ABC):
+    name: str
+    """Shown in reports, and the label of `kvdoctor_source_up`."""
+
+    live = True
+    """Whether a second reading can differ from the first."""
+
+    deadline: float | None = None
+    """Seconds that the observer waits for `collect`. None waits until it is done."""
+
+    @abstractmethod
+    def collect(self) -> Snapshot:
+        """Read once, into fresh objects that the caller may change.
+
+        What cannot be read becomes a gap in the snapshot. A `KvdoctorError` marks the whole source as down.
+        The observer calls this from a thread, and never again while an earlier call is running.
+        """
+
+    def close(self) -> None:  # noqa: B027 - most sources hold nothing
+        """Release connections and stop background work."""

@@ -1,0 +1,1 @@
+"""Facts about the releases of the software that kvdoctor examines."""

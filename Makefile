@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint lab test-real
 
 install: $(INSTALLED)
 
@@ -22,3 +22,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+lab:
+	PYTHON=$(PYTHON) scripts/install-lab
+
+# Options and test files go in REAL_ARGS.
+test-real: $(INSTALLED) lab
+	scripts/in-lab $(BIN)/python -m pytest -o testpaths=tests/real --durations=10 $(REAL_ARGS)

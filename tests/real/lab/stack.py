@@ -68,6 +68,11 @@ class Stack:
         self.mp_server.kill()
         self._wait_for_degraded_clients(MP_CLIENTS_PER_ENGINE, "vLLM to notice that the MP server is gone")
 
+    def revive_mp_server(self):
+        """Start the MP server after `kill_mp_server`, and wait until every engine uses it again."""
+        self.mp_server.start()
+        self._wait_for_degraded_clients(0, "vLLM to register with the new MP server")
+
     def heal(self):
         """Undo any damage, and prove by a real store from each engine that the stack works.
 
@@ -79,8 +84,7 @@ class Stack:
         self.redis.start()
         self.coordinator.start()
         self.kill_mp_server()
-        self.mp_server.start()
-        self._wait_for_degraded_clients(0, "vLLM to register with the new MP server")
+        self.revive_mp_server()
         if not self.vllm.running:
             self.vllm.start()
         # An engine's first store also starts its heartbeat, without which it would never notice an outage.

@@ -10,7 +10,7 @@ from kvdoctor.shell.builtins import BUILTINS
 from kvdoctor.shell.context import Context
 from kvdoctor.shell.expansion import Expander
 from kvdoctor.shell.state import CAPTURE, Flow, Launch, State, Undecided, Variable
-from kvdoctor.shell.symbols import is_symbol
+from kvdoctor.shell.symbols import is_known, is_symbol
 from kvdoctor.shell.syntax import Assignment, Function, Literal, Simple, Token, plain
 from kvdoctor.shell.variables import positionals_from
 from kvdoctor.shell.words import Word
@@ -78,10 +78,15 @@ def _dispatch(context: Context, state: State, words: list[Word]) -> list[State]:
 
 
 def _call(context: Context, state: State, function: Function, arguments: list[Word]) -> list[State]:
+    if function in context.calling and not all(is_known(argument.text) for argument in arguments):
+        streams.write_unknown(context, state, arguments)  # recursion over the unknown shows nothing new
+        return [state]
     positionals = state.positionals
     state.positionals = positionals_from(arguments)
     state.shadowed = (*state.shadowed, ())
+    context.calling.append(function)
     states = context.run_nested(function.body, state)
+    context.calling.pop()
     for result in states:
         result.restore(result.shadowed[-1])
         result.shadowed, result.positionals = result.shadowed[:-1], positionals

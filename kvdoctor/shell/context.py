@@ -7,7 +7,7 @@ from kvdoctor.shell import limits
 from kvdoctor.shell.parser import parse
 from kvdoctor.shell.state import Launch, State
 from kvdoctor.shell.symbols import Facts, Symbols, conceal
-from kvdoctor.shell.syntax import Block, Node
+from kvdoctor.shell.syntax import Block, Function, Node
 from kvdoctor.shell.words import Command, Word
 
 
@@ -20,6 +20,7 @@ class Context(ABC):
         self.steps = 0
         self.line = 0
         self.call_depth = 0
+        self.calling: list[Function] = []
         self.open_questions = 0  # counts the tests that the script's own values did not settle
         self._parsed: dict[tuple[str, int, bool], Node] = {}
 

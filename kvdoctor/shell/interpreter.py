@@ -63,10 +63,7 @@ class Interpreter(Context):
             state.status = 0
         states = [state]
         for statement in node.statements:
-            count = len(states)
-            states = self.run_each(statement, states)
-            if len(states) > count or count > 1:
-                states = merge(self, states)
+            states = merge(self, self.run_each(statement, states))
         return states
 
     def _branch(self, states: list[State]) -> tuple[list[State], list[State], list[State]]:
@@ -159,8 +156,11 @@ class Interpreter(Context):
         done: list[State] = []
         looping = [state]
         launched = 0
-        for item in items[: limits.MAX_ITERATIONS]:
+        launched_before = len(state.launches)
+        for number, item in enumerate(items[: limits.MAX_ITERATIONS]):
             launched = _most_launches(looping)
+            if node.polls and number >= limits.MAX_IDLE_POLLS and launched == launched_before:
+                break
             for current in looping:
                 current.assign(node.name, item)
             looping = merge(self, _still_looping(self.run_each(node.body, looping), done))
@@ -172,7 +172,8 @@ class Interpreter(Context):
     def _while(self, node: syntax.While, state: State) -> list[State]:
         """Repeat while known values drive the loop; otherwise take the body once."""
         done: list[State] = []
-        for _ in range(limits.MAX_ITERATIONS):
+        launched_before = len(state.launches)
+        for number in range(1, limits.MAX_ITERATIONS + 1):
             before, questions = state.fork(), self.open_questions
             entering, skipping, left = self._branch(self.run(node.condition, state))
             decided = self.open_questions == questions
@@ -187,6 +188,8 @@ class Interpreter(Context):
             if not decided or len(looping) != 1 or _is_endless(node) or not _advanced(before, looping[0]):
                 break
             state = looping[0]
+            if node.polls and number >= limits.MAX_IDLE_POLLS and len(state.launches) == launched_before:
+                break
         else:
             self.truncated = self.truncated or len(state.launches) > len(before.launches)
         for result in done + looping:
@@ -197,7 +200,7 @@ class Interpreter(Context):
 
 def _still_looping(states: list[State], done: list[State]) -> list[State]:
     """Apply `break` and `continue`: states that leave the loop go to `done`."""
-    looping = []
+    looping: list[State] = []
     for state in states:
         stays = state.flow is Flow.NORMAL
         if state.flow in (Flow.BREAK, Flow.CONTINUE):

@@ -13,9 +13,9 @@ MAX_STEPS = 400_000
 MAX_RUNS = 64
 MAX_ITERATIONS = 128
 MAX_CALL_DEPTH = 16
-MAX_BRANCHING_STEPS = 150_000  # from here on only a few runs are followed, so that the script's end is reached
-MAX_RUNS_WHEN_SHORT_OF_STEPS = 4
+STEPS_PER_HALVING_OF_RUNS = 30_000  # a costly script is followed along ever fewer runs, so that its end is reached
 
+MAX_IDLE_POLLS = 4  # turns of a sleep-and-retry loop that starts nothing
 CHARACTERS_PER_STEP = 200
 
 

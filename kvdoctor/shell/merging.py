@@ -1,10 +1,11 @@
 """Keeps the number of runs small: joins those that differ only in what they assumed, and drops the excess."""
 
 from collections.abc import Hashable
+from functools import reduce
 
 from kvdoctor.shell import limits
 from kvdoctor.shell.context import Context
-from kvdoctor.shell.state import State
+from kvdoctor.shell.state import Flow, State
 from kvdoctor.shell.symbols import ANYTHING, Facts
 
 
@@ -14,13 +15,17 @@ def merge(context: Context, states: list[State]) -> list[State]:
     context.spend(len(states) // 2)
     groups: dict[Hashable, list[State]] = {}
     for state in states:
-        _absorb(groups.setdefault(_identity(state), []), state)
-    limit = limits.MAX_RUNS if context.steps < limits.MAX_BRANCHING_STEPS else limits.MAX_RUNS_WHEN_SHORT_OF_STEPS
+        group = groups.setdefault(_identity(state), [])
+        context.spend(len(group) // 4)
+        _absorb(group, state)
+    limit = max(2, limits.MAX_RUNS >> context.steps // limits.STEPS_PER_HALVING_OF_RUNS)
     merged = [state for group in groups.values() for state in group]
-    if len(merged) <= limit:
-        return merged
-    context.truncated = True
-    return most_varied(merged, limit)
+    if len(merged) > limit:  # forgetting how choices went together costs less than dropping runs
+        merged = [_collapse(group) for group in groups.values()]
+    # A run that has exited cannot stand in for one that goes on to act on the same choices.
+    going = [state for state in merged if state.flow is not Flow.EXIT]
+    exited = [state for state in merged if state.flow is Flow.EXIT]
+    return bounded(context, going, limit) + bounded(context, exited, limit)
 
 
 def either(first: Facts, second: Facts) -> Facts:
@@ -29,8 +34,12 @@ def either(first: Facts, second: Facts) -> Facts:
     return {question: fact for question, fact in united.items() if fact != ANYTHING}
 
 
-def most_varied(states: list[State], limit: int) -> list[State]:
-    """Choose `limit` runs that between them show as many commands, values and choices as possible."""
+def bounded(context: Context, states: list[State], limit: int) -> list[State]:
+    """At most `limit` runs, which between them show as many commands, values and choices as possible."""
+    if len(states) <= limit:
+        return states
+    context.truncated = True
+    context.spend(4 * len(states))
     unseen = {place: _features(state) for place, state in enumerate(states)}
     chosen: list[int] = []
     while unseen and len(chosen) < limit:
@@ -46,8 +55,9 @@ def most_varied(states: list[State], limit: int) -> list[State]:
 
 def _features(state: State) -> set[Hashable]:
     # Single words rather than whole commands or arrays, whose combinations are what grows exponentially.
-    features: set[Hashable] = {state.flow, *state.facts.items()}
+    features: set[Hashable] = {state.flow}
     features.update(word for launch in state.launches for word in launch.words)
+    features.update(state.facts.items())
     features.update((name, word) for name, variable in state.variables.items() for _, word in variable.items)
     return features
 
@@ -59,6 +69,11 @@ def _absorb(group: list[State], state: State) -> None:
         partner.facts = either(partner.facts, state.facts)
         state = partner
     group.append(state)
+
+
+def _collapse(group: list[State]) -> State:
+    group[0].facts = reduce(either, (state.facts for state in group))
+    return group[0]
 
 
 def _joinable(first: Facts, second: Facts) -> bool:

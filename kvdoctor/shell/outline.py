@@ -26,6 +26,7 @@ _TEST_START = re.compile(r"\[\[(?=\s)")
 _TEST_END = re.compile(r"\]\](?=[\s;&|<>)]|$)")
 _TEST_OPERATOR = re.compile(r"&&|\|\||[()<>;&|]")
 _CLOSERS = ("}", ")", "fi", "done", "esac")
+_NEED_SEPARATOR = ("}", "fi", "done", "then", "do", "else", "elif")
 
 
 class Piece(Struct):
@@ -58,6 +59,8 @@ class Outliner(WordLexer):
             if self._is_keyword(pieces, in_pattern) and (keyword := self.take(_KEYWORD)):
                 if keyword[0] in ("in", "esac"):
                     in_pattern = keyword[0] == "in" and _heads(pieces, "case")
+                if keyword[0] in _NEED_SEPARATOR and pieces and _is_compound_end(pieces[-1]):
+                    pieces.append(Piece(";", line))  # optional in bash, but not in tree-sitter's grammar
                 if keyword[0] != "time":
                     pieces.append(Piece(keyword[0], line))
             elif self.at("((") or self.at(("&>", "<", ">")) or not (operator := self.take(_OPERATOR)):
@@ -68,6 +71,8 @@ class Outliner(WordLexer):
                     open_parentheses += 1 if operator[0] == "(" else -1
                     limits.check_nesting(open_parentheses, line)
                 in_pattern = operator[0] in (";;", ";&", ";;&") or (in_pattern and operator[0] != ")")
+                if operator[0] == "\n" and _heads(pieces, "case"):
+                    continue
                 pieces.append(Piece(operator[0], line))
                 if operator[0] == "\n":
                     pieces[-1].source = self._read_heredocs()
@@ -103,7 +108,7 @@ class Outliner(WordLexer):
         command = last.node
         if not isinstance(command, Simple):
             command = Simple(line)
-            follows_compound = redirect and (last.node is not None or last.text in _CLOSERS)
+            follows_compound = redirect and _is_compound_end(last)
             pieces.append(Piece(f">{name}" if follows_compound else name, line, command))
         if redirect:
             command.redirects.append(redirect)
@@ -186,6 +191,10 @@ class Outliner(WordLexer):
         reader = Outliner(body, line, one_line=not self._newlines)
         reader._depth = self._depth + 1
         return Token(reader.parts("", quoted=True), line)
+
+
+def _is_compound_end(piece: Piece) -> bool:
+    return piece.text in _CLOSERS or isinstance(piece.node, Test | Arithmetic)
 
 
 def _heads(pieces: list[Piece], *keywords: str) -> bool:

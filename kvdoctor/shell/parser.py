@@ -46,6 +46,7 @@ class _Builder:
         self._starts = [0, *accumulate(map(len, spellings))]
         self.outline = "".join(spellings)
         self._depth = 0
+        self._stray_keyword_line: int | None = None
 
     def top_level(self, root: TreeNode) -> list[tuple[Node, frozenset[str]]]:
         children = [child for child in root.children if child.is_named]
@@ -60,8 +61,10 @@ class _Builder:
 
     def error_line(self, node: TreeNode) -> int | None:
         if not node.has_error:
-            return None
+            return self._stray_keyword_line
         while not node.is_error and (faulty := [child for child in node.children if child.has_error]):
+            if faulty[0].is_missing:  # the line that opened the block says more than the end of the file
+                break
             node = faulty[0]
         return self._line(node)
 
@@ -131,6 +134,8 @@ class _Builder:
             case "compound_statement" | "do_group" | "ERROR":
                 return self._block(node.children)
         leaves = self._leaves(node)
+        if not leaves:  # tree-sitter takes an unmatched `fi` or `done` for a command
+            self._stray_keyword_line = self._stray_keyword_line or self._line(node)
         return leaves[0] if len(leaves) == 1 else Block(leaves)
 
     def _redirected(self, body: Node, node: TreeNode) -> Node:
@@ -173,18 +178,23 @@ class _Builder:
         body = self._statement(node.child_by_field_name("body"))
         for leaf in self._leaves(variable):
             if isinstance(leaf, syntax.Arithmetic):
-                return _counting_loop(leaf.expression, body)
+                return _counting_loop(leaf.expression, body, self._polls(node))
         items = [token for value in node.children_by_field_name("value") for token in self._tokens(value)]
         if not any(child.type == "in" for child in node.children):
             items = [Token((Parameter("@", quoted=True),), self._line(node))]
-        return syntax.For("".join(token.source for token in self._tokens(variable)), items, body)
+        return syntax.For("".join(token.source for token in self._tokens(variable)), items, body, self._polls(node))
 
     def _while(self, node: TreeNode) -> Node:
         condition = self._block(node.children_by_field_name("condition"))
         if node.children[0].type == "until":
             condition = syntax.Negated(condition)
         parses_options = not self._mentions(node.start_byte, node.end_byte).isdisjoint(("shift", "getopts"))
-        return syntax.While(condition, self._statement(node.child_by_field_name("body")), None, parses_options)
+        body = self._statement(node.child_by_field_name("body"))
+        return syntax.While(condition, body, parses_options=parses_options, polls=self._polls(node))
+
+    def _polls(self, loop: TreeNode) -> bool:
+        names = self._mentions(loop.start_byte, loop.end_byte)
+        return "sleep" in names and not names.isdisjoint(("break", "return"))
 
 
 def _redirect_last(body: Node, redirects: list[syntax.Redirect]) -> Node:
@@ -197,7 +207,7 @@ def _redirect_last(body: Node, redirects: list[syntax.Redirect]) -> Node:
     return syntax.Redirected(body, redirects)
 
 
-def _counting_loop(header: Token, body: Node) -> Node:
+def _counting_loop(header: Token, body: Node, polls: bool) -> Node:
     clauses: list[list[Part]] = [[]]
     for part in header.parts:
         if part == Literal(";", True):
@@ -208,4 +218,4 @@ def _counting_loop(header: Token, body: Node) -> Node:
         return body
     start, condition, update = (syntax.Arithmetic(Token(tuple(parts), header.line)) for parts in clauses)
     endless = all(isinstance(part, Literal) and part.text.isspace() for part in clauses[1])
-    return Block([start, syntax.While(Block() if endless else condition, body, update)])
+    return Block([start, syntax.While(Block() if endless else condition, body, update, polls=polls)])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from kvdoctor.shell import limits
 from kvdoctor.shell.interpreter import Interpreter
-from kvdoctor.shell.merging import either, merge, most_varied
+from kvdoctor.shell.merging import bounded, either, merge
 from kvdoctor.shell.parser import ANY_NAME, parse
 from kvdoctor.shell.state import Flow, Positionals, State, Variable
 from kvdoctor.shell.syntax import Program
@@ -25,12 +25,12 @@ def evaluate(
     try:
         program = parse(interpreter.symbols.adopt(text.removeprefix("\ufeff"), "?"), first_line)
         states = _run(interpreter, program, _initial_state(interpreter, env, args, first_line))
+        runs = _distinct_runs(interpreter, states)
     except RecursionError:  # calls, blocks and expansions are each bounded, but can add up
         raise ShellError("the script exceeds the limit on nested calls and blocks", interpreter.line) from None
     except ShellError as error:
         error.line = error.line or interpreter.line or None
         raise
-    runs = _distinct_runs(interpreter, states)
     return Script(runs, interpreter.truncated, program.error_line)
 
 
@@ -88,10 +88,7 @@ def _distinct_runs(interpreter: Interpreter, states: list[State]) -> list[Run]:
         )
         first, _ = distinct.setdefault((commands, frozenset(run.files.items())), (state, run))
         first.facts = either(first.facts, state.facts)
-    kept = [state for state, _ in distinct.values()]
-    if len(kept) > limits.MAX_RUNS:
-        interpreter.truncated = True
-        kept = most_varied(kept, limits.MAX_RUNS)
+    kept = bounded(interpreter, [state for state, _ in distinct.values()], limits.MAX_RUNS)
     runs = {id(state): run for state, run in distinct.values()}
     return [
         Run(_conditions(interpreter, state, kept), runs[id(state)].commands, runs[id(state)].files) for state in kept

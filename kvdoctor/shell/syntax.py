@@ -137,6 +137,7 @@ class For(Struct):
     name: str
     items: list[Token]
     body: Node
+    polls: bool = False  # it sleeps and can leave early
 
 
 class While(Struct):
@@ -144,6 +145,7 @@ class While(Struct):
     body: Node
     update: Node | None = None  # the third clause of `for ((;;))`
     parses_options: bool = False
+    polls: bool = False
 
 
 class Function(Struct, eq=False):

@@ -63,7 +63,8 @@ class Stack:
     def kill_mp_server(self):
         """Kill the MP server and wait until every engine has noticed.
 
-        An engine that misses the outage never registers with the next server, and its requests hang.
+        Use this rather than `mp_server.kill()`. A request sent before the engine has noticed can hang it,
+        and an engine that misses the outage altogether never registers with the next server.
         """
         self.mp_server.kill()
         self._wait_for_degraded_clients(MP_CLIENTS_PER_ENGINE, "vLLM to notice that the MP server is gone")

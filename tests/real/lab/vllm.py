@@ -10,6 +10,8 @@ from .server import HOST, HttpServer
 
 # Also the ping's timeout: any shorter, and a busy machine puts the engine in degraded mode.
 HEARTBEAT_SECONDS = 5
+# A call sent to a server that has just died blocks the worker for this long. The default is 300.
+CALL_TIMEOUT_SECONDS = 60
 ONE_TOKEN_WORDS = ("time", "year", "way", "day", "man", "world", "life", "hand", "part", "eye", "place", "work")
 
 
@@ -91,5 +93,6 @@ def mp_connector(mp_server):
             "lmcache.mp.host": f"tcp://{HOST}",
             "lmcache.mp.port": mp_server.zmq_port,
             "lmcache.mp.heartbeat_interval": HEARTBEAT_SECONDS,
+            "lmcache.mp.mq_timeout": CALL_TIMEOUT_SECONDS,
         },
     }

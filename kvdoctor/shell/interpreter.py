@@ -7,7 +7,7 @@ from kvdoctor.shell.commands import run_simple
 from kvdoctor.shell.context import Context
 from kvdoctor.shell.expansion import Expander
 from kvdoctor.shell.merging import merge
-from kvdoctor.shell.state import CAPTURE, Flow, State
+from kvdoctor.shell.state import CAPTURE, Flow, State, Variable
 from kvdoctor.shell.syntax import Node
 from kvdoctor.shell.words import Word
 
@@ -155,8 +155,8 @@ class Interpreter(Context):
         state.status = 0
         done: list[State] = []
         looping = [state]
-        launched = 0
-        launched_before = len(state.launches)
+        before = state.fork()
+        launched = launched_before = len(state.launches)
         for number, item in enumerate(items[: limits.MAX_ITERATIONS]):
             launched = _most_launches(looping)
             if node.polls and number >= limits.MAX_IDLE_POLLS and launched == launched_before:
@@ -164,9 +164,8 @@ class Interpreter(Context):
             for current in looping:
                 current.assign(node.name, item)
             looping = merge(self, _still_looping(self.run_each(node.body, looping), done))
-        # A long loop that starts nothing is a wait, and cutting it short loses nothing.
-        if len(items) > limits.MAX_ITERATIONS and _most_launches(looping) > launched:
-            self.truncated = True
+        if len(items) > limits.MAX_ITERATIONS:
+            self._cut_short(before, looping, _most_launches(looping) > launched)
         return merge(self, done + looping)
 
     def _while(self, node: syntax.While, state: State) -> list[State]:
@@ -183,6 +182,8 @@ class Interpreter(Context):
             looping = _still_looping(self.run_each(node.body, entering) + left, done)
             if node.update:
                 looping = self.run_each(node.update, looping)
+                if not decided:
+                    self._cut_short(before, looping, still_launching=False)
             if decided or node.parses_options or not looping:
                 done += skipping
             if not decided or len(looping) != 1 or _is_endless(node) or not _advanced(before, looping[0]):
@@ -191,11 +192,20 @@ class Interpreter(Context):
             if node.polls and number >= limits.MAX_IDLE_POLLS and len(state.launches) == launched_before:
                 break
         else:
-            self.truncated = self.truncated or len(state.launches) > len(before.launches)
+            self._cut_short(before, looping, len(state.launches) > len(before.launches))
         for result in done + looping:
             if result.flow is Flow.NORMAL:
                 result.status = 0
         return merge(self, done + looping)
+
+    def _cut_short(self, before: State, looping: list[State], still_launching: bool) -> None:
+        """What an unfinished loop was changing is unknown. Only one that starts programs loses anything else."""
+        self.truncated = self.truncated or still_launching
+        for state in looping:
+            for name, variable in state.variables.items():
+                if variable != before.variables.get(name):
+                    value = Word(self.symbols.unknown(f"${name}", self.line), self.line)
+                    state.variables[name] = Variable((("0", value),), variable.exported, variable.attributes + "?")
 
 
 def _still_looping(states: list[State], done: list[State]) -> list[State]:

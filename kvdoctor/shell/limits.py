@@ -13,7 +13,7 @@ MAX_STEPS = 400_000
 MAX_RUNS = 64
 MAX_ITERATIONS = 128
 MAX_CALL_DEPTH = 16
-STEPS_PER_HALVING_OF_RUNS = 30_000  # a costly script is followed along ever fewer runs, so that its end is reached
+STEPS_PER_HALVING_OF_RUNS = 8_000  # a costly script is followed along ever fewer runs, so that its end is reached
 
 MAX_IDLE_POLLS = 4  # turns of a sleep-and-retry loop that starts nothing
 CHARACTERS_PER_STEP = 200

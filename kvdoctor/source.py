@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from kvdoctor.model import Snapshot
+from kvdoctor.model import Gap, Snapshot
 
 
 class Source(ABC):
@@ -11,6 +11,9 @@ class Source(ABC):
 
     live = True
     """Whether a second reading can differ from the first."""
+
+    follows = False
+    """Whether the backends that its components' settings name should be contacted too."""
 
     deadline: float | None = None
     """Seconds that the observer waits for `collect`. None waits until it is done."""
@@ -22,6 +25,10 @@ class Source(ABC):
         What cannot be read becomes a gap in the snapshot. A `KvdoctorError` marks the whole source as down.
         The observer calls this from a thread, and never again while an earlier call is running.
         """
+
+    def overdue(self) -> Snapshot:
+        """What stands for a reading that did not finish by the deadline."""
+        return Snapshot(gaps=[Gap(self.name, f"no answer within {self.deadline:g} s")])
 
     def close(self) -> None:  # noqa: B027 - most sources hold nothing
         """Release connections and stop background work."""

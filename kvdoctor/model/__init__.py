@@ -5,10 +5,11 @@ from kvdoctor.model.findings import Action, Certainty, Change, Examined, Finding
 from kvdoctor.model.machine import Filesystem, Gpu, GpuProcess, Machine
 from kvdoctor.model.placement import Container, Instance, Mount, MountKind, Probe, Service, ServicePort, Termination
 from kvdoctor.model.settings import UNKNOWN, Amount, Evidence, Origin, Setting
-from kvdoctor.model.signals import Contact, LogEvent, Outcome, Reading, Resource, Sample, Scrape, Usage
+from kvdoctor.model.signals import UNEXPLAINED, Contact, LogEvent, Outcome, Reading, Resource, Sample, Scrape, Usage
 from kvdoctor.model.snapshot import ConfigFile, Snapshot, SourceState
 
 __all__ = [
+    "UNEXPLAINED",
     "UNKNOWN",
     "Action",
     "Amount",

@@ -94,6 +94,8 @@ class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
     replicas: int | None = None
 
     command: list[str] = []
+    output: str = ""
+    """The name of the file that its log is written to."""
     versions: dict[str, Setting] = {}
     """By lower-case package name, with `python` and `chart` beside the packages."""
     installs: list[Install] = []

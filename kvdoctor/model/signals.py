@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from kvdoctor.model.settings import Evidence, Origin
 
+UNEXPLAINED = "unexplained"
+"""The signature of an error line that matches no other. Its fields are `message` and `exception`."""
+
 
 class Sample(Struct, frozen=True, array_like=True, gc=False):
     labels: dict[str, str]

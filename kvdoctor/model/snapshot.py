@@ -8,7 +8,7 @@ from kvdoctor.model.placement import Service
 from kvdoctor.model.settings import Origin, Setting
 
 
-class ConfigFile(Struct, frozen=True):
+class ConfigFile(Struct, eq=False):
     """A file of settings, waiting to be joined to the process that names it."""
 
     program: str
@@ -17,6 +17,9 @@ class ConfigFile(Struct, frozen=True):
     origin: Origin
     scope: str
     settings: list[Setting]
+    volume: str = ""
+    """The ConfigMap that holds it."""
+    namespace: str = ""
 
 
 class SourceState(Struct, frozen=True):

@@ -1,1 +1,1 @@
-"""Facts about the releases of the software that kvdoctor examines."""
+"""What vLLM, LMCache and their charts do, by version, as data."""

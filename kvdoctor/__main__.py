@@ -1,0 +1,3 @@
+from kvdoctor.cli import main
+
+main(prog_name="kvdoctor")

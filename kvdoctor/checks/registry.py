@@ -1,0 +1,25 @@
+"""Finding the checks."""
+
+import importlib
+import pkgutil
+from functools import cache
+
+import kvdoctor.checks
+from kvdoctor.checks.base import Check
+
+
+@cache
+def coded_checks() -> dict[str, Check]:
+    """The checks declared in this package's modules."""
+    names = sorted(module.name for module in pkgutil.iter_modules(kvdoctor.checks.__path__))
+    modules = (importlib.import_module(f"kvdoctor.checks.{name}") for name in names)
+    return {value.id: value for module in modules for value in vars(module).values() if isinstance(value, Check)}
+
+
+@cache
+def all_checks() -> dict[str, Check]:
+    """Also those that the log signatures declare, which cost time to load."""
+    from kvdoctor.upstream.signatures import built_in_signatures
+
+    declared = {entry.id: Check(**entry.arguments()) for entry in built_in_signatures().checks}
+    return declared | coded_checks()

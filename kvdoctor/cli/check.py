@@ -1,0 +1,29 @@
+"""`kvdoctor check`."""
+
+import sys
+
+import click
+
+from kvdoctor.cli.options import exit_status, fail_on_option, option, window_option, with_sources
+from kvdoctor.model import Status
+from kvdoctor.options import Options
+from kvdoctor.pipeline import check
+from kvdoctor.reports import FORMATS, render
+
+
+@click.command("check")
+@with_sources
+@window_option
+@option("--format", "format_name", type=click.Choice(list(FORMATS)), default="text", show_default=True)
+@fail_on_option
+def command(options: Options, window: float, format_name: str, fail_on: str) -> None:
+    """Diagnose files, folders, standard input and live servers, and name the root cause.
+
+    The exit status is 0 with nothing at or above --fail-on, 1 with findings, and 2 when nothing could be examined.
+    """
+    report = check(options, window)
+    click.echo(render(report, format_name))
+    if report.status is Status.UNKNOWN and format_name != "text":
+        reasons = "; ".join(f"{gap.what}: {gap.why}" for gap in report.not_checked[:3])
+        click.echo(f"Nothing could be examined. {reasons}", err=True)
+    sys.exit(exit_status(report, fail_on))

@@ -1,0 +1,112 @@
+"""The options that commands share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from kvdoctor.model import Report, Severity, Status
+from kvdoctor.options import Options
+from kvdoctor.units import parse_duration
+from kvdoctor.versions import parse_version
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    name = "duration"
+
+    def __init__(self, allow_zero: bool = False) -> None:
+        self._allow_zero = allow_zero
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        seconds = parse_duration(str(value))
+        if seconds is None or seconds > 366 * 86400 or not (seconds or self._allow_zero):
+            self.fail(f"{value!r} is not a duration such as 15s, 30m or 2h", param, ctx)
+        return seconds
+
+
+def option(*declarations: str, **attributes: Any) -> Decorator:
+    """An option that may also come from KVDOCTOR_NAME or kvdoctor.toml. One that grants consent must not use this."""
+    name = next(each for each in declarations if each.startswith("--")).partition("/")[0].removeprefix("--")
+    return click.option(*declarations, envvar=f"KVDOCTOR_{name.upper().replace('-', '_')}", **attributes)
+
+
+def _version(context: click.Context, parameter: click.Parameter, value: str) -> str:
+    if value and not parse_version(value):
+        raise click.BadParameter(f"{value!r} is not a version such as 0.5.6")
+    return value
+
+
+def _assignments(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    if not all("=" in value[1:] for value in values):
+        raise click.BadParameter("write it as NAME=VALUE")
+    return values
+
+
+CONNECTION_OPTIONS = (
+    option("--timeout", type=Duration(), default="5s", show_default=True, help="Time allowed for each live target."),
+    option("--token", default="", help="Bearer token for the addresses that you name. Prefer KVDOCTOR_TOKEN."),
+    option("--ca-file", default="", metavar="FILE", help="Certificates to trust for https:// and rediss://."),
+)
+_SOURCE_OPTIONS = (
+    click.argument("paths", nargs=-1, metavar="[FILE|FOLDER|-]...", type=click.Path(allow_dash=True, readable=False)),
+    option(
+        "--url", "urls", multiple=True, metavar="URL", help="A live server: http(s)://, redis:// or lm://. Repeatable."
+    ),
+    option("--follow/--no-follow", default=True, help="Also contact the backends that live settings name."),
+    *CONNECTION_OPTIONS,
+    option("--lmcache-version", default="", metavar="VERSION", callback=_version, help="Where the inputs do not say."),
+    option("--vllm-version", default="", metavar="VERSION", callback=_version, help="Where the inputs do not say."),
+    option(
+        "--set",
+        "assumed",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_assignments,
+        help="A variable that the files leave open.",
+    ),
+)
+
+
+def with_options(decorators: tuple[Decorator, ...]) -> Decorator:
+    """Add these options, and pass those that are fields of `Options` to the command as one `options` argument."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def run(**values: Any) -> Any:
+            fields = {name: values.pop(name) for name in Options.__struct_fields__ if name in values}
+            from_file = click.get_current_context().meta.get("kvdoctor.tables", {})
+            return command(options=Options(**from_file, **fields), **values)
+
+        for decorator in reversed(decorators):
+            run = decorator(run)  # type: ignore[assignment]
+        return run
+
+    return decorate
+
+
+with_sources = with_options(_SOURCE_OPTIONS)
+window_option = option(
+    "--window",
+    type=Duration(allow_zero=True),
+    default="5s",
+    show_default=True,
+    help="Time between two live samples; 0 takes one.",
+)
+fail_on_option = option(
+    "--fail-on",
+    type=click.Choice([*(severity.value for severity in Severity), "never"]),
+    default="warning",
+    show_default=True,
+    help="The least severity that makes the exit status 1.",
+)
+
+
+def exit_status(report: Report, fail_on: str) -> int:
+    if report.status is Status.UNKNOWN:
+        return 2
+    return int(
+        fail_on != "never" and any(finding.severity.rank >= Severity(fail_on).rank for finding in report.findings)
+    )

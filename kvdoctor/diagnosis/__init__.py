@@ -1,0 +1,35 @@
+"""From a snapshot to a report: run the checks, group replicas, link causes, order and redact."""
+
+from kvdoctor.checks.registry import all_checks, coded_checks
+from kvdoctor.diagnosis.causes import tell_stories
+from kvdoctor.diagnosis.coverage import coverage_gaps, examined, merge_gaps
+from kvdoctor.diagnosis.judging import judge
+from kvdoctor.effective.scene import Scene
+from kvdoctor.model import Examined, Finding, Report, Severity, Snapshot, Status
+from kvdoctor.options import Options
+from kvdoctor.redaction import Redactor
+
+
+def diagnose(snapshot: Snapshot, options: Options | None = None) -> Report:
+    scene = Scene(snapshot, options or Options())
+    needs_signatures = snapshot.findings or any(component.events for component in snapshot.components)
+    checks = all_checks() if needs_signatures else coded_checks()
+    found, gaps = judge(scene, checks)
+    findings = tell_stories([*found, *snapshot.findings], checks, scene)
+    seen = examined(scene)
+    report = Report(
+        status=overall_status(findings, seen),
+        findings=findings,
+        not_checked=[*dict.fromkeys(snapshot.gaps), *merge_gaps([*coverage_gaps(scene), *gaps])],
+        examined=seen,
+    )
+    return Redactor(snapshot).report(report)
+
+
+def overall_status(findings: list[Finding], seen: list[Examined]) -> Status:
+    severities = {finding.severity for finding in findings}
+    if Severity.CRITICAL in severities:
+        return Status.CRITICAL
+    if Severity.WARNING in severities:
+        return Status.WARNING
+    return Status.OK if seen else Status.UNKNOWN

@@ -1,0 +1,111 @@
+"""Running the checks, and making one finding of one fault on many replicas."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from kvdoctor.checks.base import Check, Problem
+from kvdoctor.effective.scene import Scene
+from kvdoctor.model import Certainty, Component, Finding, Gap, Role, Severity
+
+MOST_EVIDENCE = 6
+
+
+def judge(scene: Scene, checks: Mapping[str, Check]) -> tuple[list[Finding], list[tuple[str, Gap]]]:
+    """The findings, and each gap with the workload that it concerns."""
+    by_role: dict[Role, list[Check]] = defaultdict(list)
+    for check in checks.values():
+        for role in check.roles:
+            by_role[role].append(check)
+    faults: dict[tuple[str, str, str], list[tuple[Component, Problem]]] = defaultdict(list)
+    gaps: list[tuple[str, Gap]] = []
+    for component in scene.snapshot.components:
+        for check in by_role[component.role]:
+            for verdict in _verdicts(check, component, scene):
+                if isinstance(verdict, Gap):
+                    gaps.append((component.workload, verdict))
+                else:
+                    faults[check.id, component.workload, verdict.key].append((component, verdict))
+    _add_logged(faults, scene)
+    return [_finding(checks[check_id], cases) for (check_id, _, _), cases in faults.items()], gaps
+
+
+def _verdicts(check: Check, component: Component, scene: Scene) -> list[Problem | Gap]:
+    try:
+        return list(check.judge(component, scene)) if check.judge else []
+    except Exception as error:
+        # One broken check must not cost the user the rest of the diagnosis.
+        return [Gap(f"check {check.id}", f"it raised {type(error).__name__}: {error}")]
+
+
+def _add_logged(faults: dict[tuple[str, str, str], list[tuple[Component, Problem]]], scene: Scene) -> None:
+    """A log line confirms what the settings predict, and is a fault of its own only where they predict nothing."""
+    first_of_check: dict[tuple[str, str], tuple[str, str, str]] = {}
+    for fault in faults:
+        first_of_check.setdefault(fault[:2], fault)
+    for component in scene.snapshot.components:
+        for check_id, logged in _logged_problems(component):
+            fault = (check_id, component.workload, logged.key)
+            workloads = [component.workload, *sorted(scene.related.get(component.workload, ()))]
+            predicted = (first_of_check.get((check_id, workload)) for workload in workloads)
+            if fault not in faults and not logged.key:
+                fault = next(filter(None, predicted), fault)
+            cases = faults[fault]
+            if not cases or (cases[0][0] is not component and fault[1] == component.workload):
+                cases.append((component, logged))
+            if cases[0][1] is not logged:
+                owner, problem = cases[0]
+                cases[0] = (owner, _confirmed(problem, logged))
+
+
+def _confirmed(problem: Problem, logged: Problem) -> Problem:
+    evidence = [*problem.evidence[: MOST_EVIDENCE - 1], *logged.evidence]
+    if problem.certainty is Certainty.POSSIBLE:
+        return replace(logged, key=problem.key, evidence=evidence, changes=problem.changes)
+    return replace(problem, certainty=max(problem.certainty, logged.certainty, key=lambda c: c.rank), evidence=evidence)
+
+
+def _logged_problems(component: Component) -> Iterator[tuple[str, Problem]]:
+    if not component.events:
+        return
+    from kvdoctor.upstream.signatures import fill, signatures_by_id
+
+    for event in component.events:
+        signature = signatures_by_id().get(event.signature)
+        if signature and signature.check and not event.cleared_by and event.count >= signature.min_count:
+            fields = event.fields | {"count": f"{event.count:,}"}
+            problem = Problem(
+                summary=fill(signature.summary, fields),
+                fix=fill(signature.fix, fields),
+                certainty=signature.certainty,
+                evidence=[event.evidence],
+                severity=signature.severity,
+                key=fill(signature.key, fields),
+            )
+            yield signature.check, problem
+
+
+def _finding(check: Check, cases: list[tuple[Component, Problem]]) -> Finding:
+    def severity(problem: Problem) -> Severity:
+        return Severity.INFO if problem.certainty is Certainty.POSSIBLE else problem.severity or check.severity
+
+    component, problem = max(cases, key=lambda case: (severity(case[1]).rank, case[1].certainty.rank))
+    affected = {each.name: each for each, _ in cases}
+    evidence = list(dict.fromkeys(problem.evidence))[:MOST_EVIDENCE]
+    if component.scenario:
+        evidence.append(component.origin.shows(f"when {component.scenario}"))
+    return Finding(
+        id=":".join(filter(None, (check.id, component.workload, problem.key))),
+        check=check.id,
+        severity=severity(problem),
+        subject=component.name if len(affected) == 1 else component.workload,
+        summary=problem.summary,
+        fix=problem.fix,
+        certainty=problem.certainty,
+        evidence=evidence,
+        workload=component.workload,
+        components=list(affected),
+        replicas=sum(len(each.instances) or each.replicas or 1 for each in affected.values()),
+        changes=problem.changes,
+    )

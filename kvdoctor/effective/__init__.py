@@ -1,0 +1,1 @@
+"""What is really in effect: the settings of a component, resolved as its own programs resolve them."""

@@ -1,0 +1,84 @@
+"""What a check may ask about the snapshot. Each answer is worked out once."""
+
+from collections import defaultdict
+from functools import cache, cached_property
+
+from kvdoctor.effective.addresses import Link, Protocol, find_links
+from kvdoctor.effective.engine import Engine, Mode
+from kvdoctor.effective.lmcache import LMCacheConfig
+from kvdoctor.effective.metrics import Metrics
+from kvdoctor.effective.topology import Route, Topology
+from kvdoctor.model import Component, Machine, Platform, Role, Snapshot
+from kvdoctor.options import Options
+
+
+class Scene:
+    def __init__(self, snapshot: Snapshot, options: Options) -> None:
+        self.snapshot = snapshot
+        self.options = options
+        self.thresholds = options.thresholds
+        self.topology = Topology(snapshot)
+        self.engine = cache(Engine)
+        self.metrics = cache(Metrics)
+        self.config = cache(self._config)
+        self.routes = cache(self._routes)
+
+    def in_process(self, component: Component) -> LMCacheConfig | None:
+        """The LMCache configuration of an engine that reads it, or may do so."""
+        if component.role is Role.ENGINE and self.engine(component).mode in (Mode.IN_PROCESS, Mode.UNKNOWN):
+            return self.config(component)
+        return None
+
+    def link(self, component: Component, protocol: Protocol) -> Link | None:
+        return next((route.link for route in self.routes(component) if route.link.protocol is protocol), None)
+
+    def servers(self, component: Component, protocol: Protocol) -> list[Component]:
+        """What the component's links of this protocol lead to."""
+        return [end for route in self.routes(component) if route.link.protocol is protocol for end, _ in route.ends]
+
+    def clients(self, server: Component) -> list[Component]:
+        return self._clients.get(server, [])
+
+    def neighbours(self, component: Component, *roles: Role) -> list[Component]:
+        """The components of these roles that it is linked to, or is taken to be linked to."""
+        workloads = sorted(self.related.get(component.workload, ()))
+        return [other for workload in workloads for other in self.replicas[workload] if other.role in roles]
+
+    def machine(self, component: Component) -> Machine | None:
+        """The machine that it runs on. A pod's node is not assumed to be the machine that a paste describes."""
+        nodes = {instance.node for instance in component.instances}
+        hosts = self.topology.in_scope(component, Role.HOST)
+        named = [host for host in hosts if nodes.intersection(host.hostnames)]
+        anonymous = [host for host in hosts if not host.hostnames or component.platform is not Platform.KUBERNETES]
+        found = named or anonymous
+        return found[0].machine if named or len(found) == 1 else None
+
+    @cached_property
+    def replicas(self) -> dict[str, list[Component]]:
+        """Components by workload."""
+        replicas = defaultdict(list)
+        for component in self.snapshot.components:
+            replicas[component.workload].append(component)
+        return replicas
+
+    @cached_property
+    def related(self) -> dict[str, set[str]]:
+        routes = ((component, route) for component in self.snapshot.components for route in self.routes(component))
+        return self.topology.neighbours(routes)
+
+    @cached_property
+    def _clients(self) -> dict[Component, list[Component]]:
+        clients = defaultdict(list)
+        for component in self.snapshot.components:
+            for server in {end: None for route in self.routes(component) for end, _ in route.ends}:
+                clients[server].append(component)
+        return clients
+
+    def _config(self, component: Component) -> LMCacheConfig:
+        return LMCacheConfig(self.engine(component))
+
+    def _routes(self, component: Component) -> list[Route]:
+        if component.role not in (Role.ENGINE, Role.MP_SERVER):
+            return []
+        links = find_links(self.engine(component), self.config(component))
+        return [self.topology.route(component, link) for link in links]

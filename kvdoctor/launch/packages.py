@@ -1,0 +1,50 @@
+"""What `pip install` lines say is installed."""
+
+import re
+from collections.abc import Sequence
+
+from kvdoctor.launch.flags import Argument
+from kvdoctor.launch.programs import executable_name
+from kvdoctor.model import Install, Setting
+
+_REQUIREMENT = re.compile(r"([A-Za-z][\w.-]*)(?:\[[^\]]*\])?\s*(?:===?\s*([\w.+!-]+)\s*(?:;.*)?$|[<>=~!@;\ufffc]|$)")
+_WHEEL = re.compile(r"([A-Za-z][\w.]*)-(\d[\w.+%]*)-.*\.whl")
+_REPOSITORY = re.compile(r"git\+.*/([\w-]+)(?:\.git)?(?:@v?(\d+\.\d[\w.]*)|@.*)?(?:#.*)?")
+_TAKES_VALUE = re.compile(
+    r"-[icft]|--(?:extra-)?index(?:-url)?|--(?:constraint|find-links|target|python|prefix|torch-backend)"
+)
+REQUIREMENTS_FILE = "-r"
+"""Stands for the packages of a file that was not read."""
+
+
+def package_name(written: str) -> str:
+    return re.sub(r"[-_.]+", "-", written).lower()
+
+
+def parse_requirement(text: str) -> tuple[str, str] | None:
+    """The package and its pinned version, which may be empty."""
+    match = _WHEEL.fullmatch(executable_name(text)) or _REPOSITORY.fullmatch(text) or _REQUIREMENT.match(text)
+    return (package_name(match[1]), match[2] or "") if match else None
+
+
+def is_pip_install(words: Sequence[str]) -> bool:
+    if "install" not in words[1:6] or words[0] in ("echo", "printf"):
+        return False
+    return any(re.fullmatch(r"pip[\d.]*", executable_name(word)) for word in words[: words.index("install", 1)])
+
+
+def read_pip_install(arguments: Sequence[Argument]) -> tuple[list[Install], dict[str, Setting]]:
+    words = [argument.text for argument in arguments]
+    no_deps = next((argument for argument in arguments if argument.text in ("--no-deps", "--no-dependencies")), None)
+    installs: list[Install] = []
+    versions: dict[str, Setting] = {}
+    for position in range(words.index("install") + 1, len(words)):
+        argument, previous = arguments[position], words[position - 1]
+        if previous in ("-r", "--requirement"):
+            installs.append(Install(REQUIREMENTS_FILE, argument.origin))
+        elif not _TAKES_VALUE.fullmatch(previous) and (requirement := parse_requirement(argument.text)):
+            package, version = requirement
+            installs.append(Install(package, (no_deps or argument).origin, with_dependencies=not no_deps))
+            if version:
+                versions[package] = Setting(package, version, argument.origin)
+    return installs, versions

@@ -1,0 +1,89 @@
+"""The components that one command line starts."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from kvdoctor.launch.flags import Argument
+from kvdoctor.launch.images import image_program, image_versions
+from kvdoctor.launch.programs import VLLM, Invocation, executable_name, find_program, invoke
+from kvdoctor.model import Component, Snapshot
+
+SHELLS = ("sh", "bash", "dash", "ash", "zsh")
+
+
+class Surroundings:
+    """What a command can see beyond its own arguments. Config files that it writes, and gaps, go to `snapshot`."""
+
+    def __init__(self, snapshot: Snapshot, assumed: dict[str, str]) -> None:
+        self.snapshot = snapshot
+        self.assumed = assumed
+        self.depth = 0
+        """How many scripts are being followed, one inside another."""
+
+    def file(self, path: str) -> Argument | None:
+        """The text of a file that a command names, with the origin of its first line."""
+        return None
+
+
+def launch(template: Component, arguments: Sequence[Argument], surroundings: Surroundings) -> list[Component]:
+    """Copies of `template`, one for each known program that the command line runs, directly or through a shell."""
+    words = [argument.text for argument in arguments]
+    if found := find_program(words):
+        program, start = found
+        return [running(template, invoke(program, arguments[start:]), words)]
+    if not words:
+        return []
+    from kvdoctor.launch.scripts import launch_script, launch_wrapped
+
+    if executable_name(words[0]) not in SHELLS:
+        script = surroundings.file(words[0])
+        if script:
+            return launch_script(template, script, surroundings, words[1:])
+        return launch_wrapped(template, arguments, surroundings)
+    position = next((i for i, word in enumerate(words) if i and not _is_shell_option(word, words[i - 1])), None)
+    if position is None:
+        return []
+    inline = any(word[1:].isalpha() and "c" in word for word in words[1:position] if word.startswith("-"))
+    script = arguments[position] if inline else surroundings.file(words[position])
+    return launch_script(template, script, surroundings, words[position + 1 + inline :]) if script else []
+
+
+def launch_container(
+    template: Component, command: Sequence[Argument], arguments: Sequence[Argument], surroundings: Surroundings
+) -> list[Component]:
+    """As `launch`, where an empty `command` means the entry point of the template's image."""
+    image = template.container.image
+    if image:
+        template = replace(template, versions=image_versions(image) | template.versions)
+    everything = [*command, *arguments]
+    if components := launch(template, everything, surroundings):
+        return components
+    words = [argument.text for argument in everything]
+    program = image_program(image.value) if image else None
+    if not command and not program and any(word.startswith("--kv-transfer-config") for word in words):
+        program = VLLM
+    if program and not command:
+        return [running(template, invoke(program, arguments), words)]
+    if any(setting.name.startswith(("LMCACHE_", "SM_VLLM_")) for setting in template.env) and (
+        program or template.container.gpus
+    ):
+        # An entry point of the user's own: it is an engine, but its flags cannot be seen.
+        return [running(replace(template, env_complete=False), Invocation(program or VLLM, [], False), words)]
+    return []
+
+
+def running(template: Component, invocation: Invocation, words: list[str]) -> Component:
+    program = invocation.program
+    return replace(
+        template,
+        role=program.role,
+        program=program.name,
+        command=words,
+        flags=invocation.flags,
+        flags_complete=invocation.complete,
+    )
+
+
+def _is_shell_option(word: str, previous: str) -> bool:
+    return word.startswith("-") or (previous.startswith("-") and previous.endswith("o"))

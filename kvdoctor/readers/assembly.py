@@ -1,0 +1,133 @@
+"""Joining what the files of a folder say: a log to its manifest, a config file to the process that names it."""
+
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+from msgspec.structs import replace
+
+from kvdoctor.effective.topology import same_namespace
+from kvdoctor.model import Basis, Component, ConfigFile, MountKind, Origin, Role, Setting, Snapshot
+from kvdoctor.options import Options
+from kvdoctor.readers.config_files import attach_config, named_config_files
+from kvdoctor.readers.joining import best_matches, join_signals
+
+
+def assemble(snapshot: Snapshot, options: Options) -> Snapshot:
+    scopes: dict[str, list[Component]] = defaultdict(list)
+    files: dict[str, list[ConfigFile]] = defaultdict(list)
+    for component in snapshot.components:
+        scopes[component.scope].append(component)
+    for file in snapshot.config_files:
+        files[file.scope].append(file)
+    components = [each for scope in {**scopes, **files} for each in _assemble_scope(scopes[scope], files[scope])]
+    assume_versions(components, options)
+    return replace(snapshot, components=components, config_files=[])
+
+
+def assume_versions(components: list[Component], options: Options) -> None:
+    """What the user states fills in only what the inputs leave open."""
+    for package, version in (("lmcache", options.lmcache_version), ("vllm", options.vllm_version)):
+        if version:
+            stated = Setting(package, version, Origin(f"--{package}-version"))
+            for component in components:
+                if component.role not in (Role.STORE, Role.HOST, Role.ROUTER, Role.DAEMON):
+                    component.versions = {package: stated} | component.versions
+
+
+def _assemble_scope(components: list[Component], files: list[ConfigFile]) -> list[Component]:
+    by_basis = {basis: [each for each in components if each.basis is basis] for basis in Basis}
+    launches = by_basis[Basis.LAUNCH]
+    launches += [each for each in by_basis[Basis.DECLARATION] if not _adopt_rendered(each, launches)]
+    hosts = [each for each in by_basis[Basis.SIGNALS] if each.role is Role.HOST]
+    processes = join_signals(launches, [each for each in by_basis[Basis.SIGNALS] if each.role is not Role.HOST])
+    unused = _apply_contexts(by_basis[Basis.CONTEXT], processes)
+    processes += _attach_config_files(files, processes)
+    if unused and processes:
+        unused = _apply_contexts(unused, processes)
+    return [*processes, *join_signals([], hosts), *unused]
+
+
+def _adopt_rendered(declaration: Component, launches: list[Component]) -> bool:
+    """Make it the owner of what was rendered from it, whose settings then point to where the user wrote them."""
+    rendered = [
+        launch
+        for launch in launches
+        if launch.role is declaration.role
+        and launch.basis is Basis.LAUNCH
+        and launch.container.image
+        and declaration.selector.items() <= launch.labels.items()
+        and same_namespace(declaration.namespace, launch.namespace)
+    ]
+    declared = {(setting.name, setting.value): setting for setting in (*declaration.env, *declaration.flags)}
+    for launch in rendered:
+        launch.owner = declaration
+        launch.versions = declaration.versions | launch.versions
+        launch.env = [declared.get((setting.name, setting.value), setting) for setting in launch.env]
+        launch.flags = [declared.get((setting.name, setting.value), setting) for setting in launch.flags]
+        asked, given = declaration.container, launch.container
+        for amount in ("memory_limit", "memory_request"):
+            if (
+                getattr(asked, amount)
+                and getattr(given, amount)
+                and getattr(asked, amount).size == getattr(given, amount).size
+            ):
+                setattr(given, amount, getattr(asked, amount))
+    return bool(rendered)
+
+
+def _apply_contexts(contexts: list[Component], processes: list[Component]) -> list[Component]:
+    """Package lists and variable files describe the processes that they are named after, or else all of them."""
+    python = [each for each in processes if each.role not in (Role.STORE, Role.DAEMON)]
+    if not python:
+        return contexts
+    targets = [(context, best_matches(context, python)) for context in contexts]
+    for context, matches in sorted(targets, key=lambda pair: len(pair[1])):
+        for process in matches:
+            # A package list of a bare machine says nothing of a container whose image has a version.
+            process.versions = context.versions | process.versions
+            process.installs = [*context.installs, *process.installs]
+            if not process.container.image and process.role is not Role.ROUTER:
+                process.env = [*context.env, *process.env]
+    return []
+
+
+def _attach_config_files(files: list[ConfigFile], processes: list[Component]) -> list[Component]:
+    """Returns a stand-in engine for each file that no process can be shown to read."""
+    unread = dict.fromkeys(files)
+    for process in processes:
+        for program, path in named_config_files(process):
+            file = _named_file([each for each in files if each.program == program], path, process)
+            if file and (program != "lmcache" or process.config is None):
+                attach_config(process, file)
+                unread.pop(file, None)
+    stand_ins = []
+    unknown = [each for each in processes if each.role is Role.ENGINE and each.basis is Basis.SIGNALS]
+    for file in unread:
+        alone = sum(each.program == file.program for each in unread) == 1
+        if alone and len(unknown) == 1 and (file.program != "lmcache" or unknown[0].config is None):
+            attach_config(unknown[0], file)
+            continue
+        name = f"{file.origin.source}:{file.volume}" if file.volume else file.origin.source
+        engine = Component(
+            name=name, role=Role.ENGINE, basis=Basis.CONTEXT, origin=file.origin, scope=file.scope, program="vllm"
+        )
+        attach_config(engine, file)
+        stand_ins.append(engine)
+    return stand_ins
+
+
+def _named_file(files: list[ConfigFile], path: str, process: Component) -> ConfigFile | None:
+    covering = [mount for mount in process.container.mounts if f"{path}/".startswith(f"{mount.path}/")]
+    mount = max(covering, key=lambda each: len(each.path), default=None)
+    name = PurePosixPath(mount.source if mount and mount.kind is MountKind.HOST and mount.path == path else path).name
+    if mount and mount.kind is MountKind.CONFIG:
+        held = [
+            file for file in files if file.volume == mount.source and same_namespace(file.namespace, process.namespace)
+        ]
+        if len(held) == 1:
+            return held[0]
+        files = held or files
+    else:
+        files = [file for file in files if not file.volume] or files
+    named = [file for file in files if file.filename == name]
+    return named[0] if len(named) == 1 else None

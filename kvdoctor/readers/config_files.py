@@ -1,0 +1,69 @@
+"""LMCache's config file, and vLLM's `--config` file."""
+
+import re
+
+from kvdoctor.effective.lmcache import CONFIG_FILE
+from kvdoctor.errors import InputError
+from kvdoctor.launch.flags import flag_name
+from kvdoctor.launch.programs import VLLM
+from kvdoctor.model import Component, ConfigFile, Origin, Role
+from kvdoctor.readers.intake import Document, Intake
+from kvdoctor.readers.tree import Node
+from kvdoctor.readers.yaml_text import parse_trees
+from kvdoctor.upstream import lmcache_catalog as catalog
+
+_LMCACHE_KEYS = re.compile(
+    r"chunk_size|(?:max_)?local_(?:cpu|disk)(?:_size)?|remote_(?:url|serde)|local_device|max_local_cache_size|enable_(?:pd|p2p|controller)"
+)
+_VLLM_FLAGS = re.compile(
+    r"(?:tensor|pipeline|data)-parallel-size|max-(?:model-len|num-seqs|num-batched-tokens)|gpu-memory-utilization"
+    r"|kv-(?:transfer-config|offloading-size|cache-dtype)|enable-prefix-caching|served-model-name"
+)
+
+
+def read(tree: Node, document: Document, intake: Intake) -> bool:
+    file = config_file(tree, document.filename, document.scope)
+    if file:
+        intake.snapshot.config_files.append(file)
+    return file is not None
+
+
+def config_file(tree: Node, filename: str, scope: str) -> ConfigFile | None:
+    entries = dict(tree.items())
+    known = sum(key in catalog.config_keys(None) for key in entries)
+    if any(_LMCACHE_KEYS.fullmatch(key) for key in entries) or (known > 1 and 2 * known > len(entries)):
+        return ConfigFile(
+            "lmcache", filename, tree.origin, scope, [value.setting(key) for key, value in entries.items()]
+        )
+    flags = [value.setting(flag_name(key, VLLM.short_forms), key) for key, value in entries.items()]
+    if any(_VLLM_FLAGS.fullmatch(flag.name) for flag in flags):
+        return ConfigFile("vllm", filename, tree.origin, scope, flags)
+    return None
+
+
+def embedded_config_file(text: str, origin: Origin, filename: str, scope: str) -> ConfigFile | None:
+    """A config file that stands inside another file, as in a ConfigMap or a here-document. Raises InputError."""
+    try:
+        trees = parse_trees(text, origin.source, origin.line or 1)
+    except InputError:
+        if any(_LMCACHE_KEYS.fullmatch(key) for key in re.findall(r"(?m)^\s*(\w+):", text)):
+            raise
+        return None
+    return config_file(trees[0], filename, scope) if trees else None
+
+
+def named_config_files(component: Component) -> list[tuple[str, str]]:
+    """The program and the path of each config file that a process is told to read."""
+    if component.role is not Role.ENGINE:
+        return []
+    named = (("lmcache", component.variable(CONFIG_FILE)), ("vllm", component.declared_flag("config")))
+    return [(program, setting.value) for program, setting in named if setting]
+
+
+def attach_config(component: Component, file: ConfigFile) -> None:
+    if file.program == "lmcache":
+        component.config = file.settings
+    else:
+        # The command line wins over the file.
+        component.flags_complete = component.flags_complete or bool(component.declared_flag("config"))
+        component.flags = [*file.settings, *(flag for flag in component.flags if flag.name != "config")]

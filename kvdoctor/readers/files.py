@@ -1,0 +1,150 @@
+"""Files, folders and standard input as one source."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+from kvdoctor import limits
+from kvdoctor.errors import InputError
+from kvdoctor.model import Snapshot
+from kvdoctor.options import Options
+from kvdoctor.readers.assembly import assemble
+from kvdoctor.readers.decoding import decode, utf8_blocks
+from kvdoctor.readers.formats import read_document
+from kvdoctor.readers.intake import Document, Intake
+from kvdoctor.readers.kubernetes.objects import read_objects
+from kvdoctor.readers.logs import scanning
+from kvdoctor.readers.pastes import FENCE, split_paste
+from kvdoctor.source import Source
+from kvdoctor.units import format_bytes, listing
+
+STANDARD_INPUT = "-"
+_SKIPPED_FOLDERS = ("node_modules", "__pycache__", "site-packages")
+_GLANCE_BYTES = 16 * 1024
+
+
+class FileSource(Source):
+    name = "files"
+    live = False
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+
+    def collect(self) -> Snapshot:
+        intake = Intake(self._options)
+        documents: list[Document] = []
+        unrecognised: dict[str, None] = {}
+        for path in _walk(self._options.paths, intake):
+            with _reporting(path, intake):
+                documents += _load(path, intake)
+        intake.documents = {(document.scope, document.filename): document for document in documents}
+        for document in documents:
+            with _reporting(document.source, intake):
+                if not _read_parts(document, intake):
+                    unrecognised[document.source] = None
+        for scope, objects in intake.kubernetes.items():
+            read_objects(objects, scope, intake)
+        for document, read in intake.deferred:
+            with _reporting(document.source, intake):
+                read()
+        if skipped := [source for source in unrecognised if source not in intake.referenced]:
+            intake.skip(listing(skipped), "nothing in it is a setting, log line or reading that kvdoctor knows")
+        return assemble(intake.snapshot, self._options)
+
+
+@contextmanager
+def _reporting(source: str, intake: Intake) -> Iterator[None]:
+    """One bad file is named, and costs only itself."""
+    try:
+        yield
+    except InputError as error:
+        intake.skip(source, str(error))
+    except OSError as error:
+        intake.skip(source, f"cannot be read: {error.strerror or error}")
+    except Exception as error:
+        intake.skip(source, f"reading it raised {type(error).__name__}: {error}")
+
+
+def _load(path: str, intake: Intake) -> list[Document]:
+    """A log is scanned as it streams by. Anything else is kept, since files refer to one another."""
+    source, scope = ("stdin", ".") if path == STANDARD_INPUT else (path, str(Path(path).parent))
+    with _opened(path) as file:
+        blocks = utf8_blocks(file)
+        first = next(blocks)
+        glance = decode(first[:_GLANCE_BYTES])
+        if scanning.looks_like_log(glance) and not FENCE.search(glance):
+            components = scanning.scan(chain([first], blocks), source, scope)
+            if not components:
+                raise InputError("a log with no line from vLLM, LMCache or their stores that kvdoctor knows")
+            intake.add(*components)
+            return []
+        data = bytearray(first)
+        for block in blocks:
+            data += block
+            if len(data) > limits.DOCUMENT_BYTES:
+                raise InputError(f"larger than {format_bytes(limits.DOCUMENT_BYTES)}, and not a log")
+    if not data.strip():
+        raise InputError("it is empty")
+    return [Document(source, scope, decode(bytes(data)))]
+
+
+def _read_parts(document: Document, intake: Intake) -> bool:
+    parts, prose = split_paste(document)
+    recognised = bool(prose and scanning.read(prose, intake))
+    for part in parts:
+        try:
+            recognised |= read_document(part, intake)
+        except InputError as error:
+            intake.skip(document.source, str(error))
+            recognised = True
+    return recognised
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
+    if path == STANDARD_INPUT:
+        yield sys.stdin.buffer
+    else:
+        with Path(path).open("rb") as file:
+            yield file
+
+
+def _walk(paths: tuple[str, ...], intake: Intake) -> Iterator[str]:
+    """Each file once, with numbered ones in order."""
+    seen: set[Path] = set()
+
+    def unlisted(error: OSError) -> None:
+        intake.skip(str(error.filename), f"cannot be listed: {error.strerror}")
+
+    for given in paths:
+        found = _files_below(given, unlisted) if given != STANDARD_INPUT and os.path.isdir(given) else [given]  # noqa: PTH112
+        empty = True
+        for path in found:
+            empty = False
+            if len(seen) == limits.FILES:
+                intake.skip(given, f"only the first {limits.FILES:,} files were read")
+                return
+            if (real := Path(os.path.realpath(path))) not in seen:
+                seen.add(real)
+                yield path
+        if empty:
+            intake.skip(given, "the folder holds no files")
+
+
+def _files_below(folder: str, on_error: Callable[[OSError], None]) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder, onerror=on_error):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS)
+        for name in sorted(names, key=_natural_order):
+            path = Path(parent, name)
+            # Opening a pipe or a device that merely lies in the folder could block for ever.
+            if path.is_file() or not path.exists():
+                yield str(path)
+
+
+def _natural_order(name: str) -> list[str]:
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

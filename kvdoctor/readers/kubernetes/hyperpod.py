@@ -1,0 +1,56 @@
+"""SageMaker HyperPod's InferenceEndpointConfig."""
+
+from kvdoctor.launch.images import image_versions
+from kvdoctor.launch.processes import running
+from kvdoctor.launch.programs import VLLM, Invocation, invoke
+from kvdoctor.model import UNKNOWN, Basis, Component, Container, Platform, Role, Setting
+from kvdoctor.readers.intake import Intake
+from kvdoctor.readers.kubernetes.containers import apply_resources
+from kvdoctor.readers.kubernetes.environment import Environment
+from kvdoctor.readers.kubernetes.pods import qualified
+from kvdoctor.readers.tree import Node
+
+
+def declare(resource: Node, scope: str, intake: Intake) -> list[Component]:
+    name, namespace = resource.at("metadata.name").text, resource.at("metadata.namespace").text
+    worker = resource.at("spec.worker")
+    environment = Environment(worker, {}, intake.options.variables)
+    for entry in worker["environmentVariables"]:
+        environment.add(entry)
+    image = worker["image"].setting("image", "worker.image")
+    container = Container(image=image)
+    apply_resources(container, worker["resources"], "worker.resources.")
+    template = Component(
+        name=qualified(namespace, name),
+        role=Role.ENGINE,
+        basis=Basis.DECLARATION,
+        origin=resource.origin,
+        platform=Platform.OPERATOR,
+        scope=scope,
+        namespace=namespace,
+        annotations=resource.at("metadata.annotations").strings,
+        selector={"app": name},
+        versions=image_versions(image),
+        env=[*_backend(resource.at("spec.kvCacheSpec")), *environment.settings],
+        container=container,
+    )
+    arguments = [word.argument() for word in worker["args"]]
+    # The operator adds flags and variables of its own, so neither list is complete.
+    return [
+        running(template, Invocation(VLLM, invoke(VLLM, arguments).flags, False), [word.text for word in arguments])
+    ]
+
+
+def _backend(cache: Node) -> list[Setting]:
+    """The remote URL that the resource asks for. Its schema accepts any name that holds the backend's."""
+    backend = cache.at("l2CacheSpec.l2CacheBackend")
+    if not cache["enableL2Cache"].true or cache["cacheConfigFile"]:
+        return []
+    if "redis" in backend.text.lower():
+        url = cache.at("l2CacheSpec.l2CacheLocalUrl").text or UNKNOWN
+        url = url if "://" in url else f"redis://{url}"
+    elif "tieredstorage" in backend.text.lower():
+        url = f"sagemaker-hyperpod://{UNKNOWN}:9200"
+    else:
+        return []
+    return [Setting("LMCACHE_REMOTE_URL", url, backend.origin, "l2CacheBackend")]

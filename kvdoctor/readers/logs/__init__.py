@@ -1,0 +1,1 @@
+"""Logs, streamed and reduced to the lines that matter."""

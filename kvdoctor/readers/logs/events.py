@@ -1,0 +1,108 @@
+"""Turning the matched lines of one process's log into a component."""
+
+from msgspec.structs import replace
+
+from kvdoctor.effective.json_values import as_text
+from kvdoctor.launch.flags import flag_name
+from kvdoctor.launch.programs import SGLANG, VLLM
+from kvdoctor.model import UNEXPLAINED, Component, LogEvent, Origin, Setting
+from kvdoctor.readers.logs.literals import parse_settings
+from kvdoctor.units import parse_number
+from kvdoctor.upstream.signatures import Signature, fill
+
+MOST_VARIANTS = 50
+"""Of one signature, or of unexplained errors, so that memory does not grow with the log."""
+LONGEST_TEXT = 400
+
+
+class ProcessLog:
+    def __init__(self, component: Component) -> None:
+        self._component = component
+        self._events: dict[str, dict[str, LogEvent]] = {}
+        self._faults: dict[str, Signature] = {}
+        self._started_at = 0
+
+    @property
+    def component(self) -> Component:
+        """A copy, so that a followed log can go on."""
+        events = [replace(event) for variants in self._events.values() for event in variants.values()]
+        component = self._component
+        return replace(
+            component,
+            events=sorted(events, key=lambda event: event.origin.line or 0),
+            versions=dict(component.versions),
+            reported_flags=dict(component.reported_flags),
+            reported_config=dict(component.reported_config),
+        )
+
+    def identify(self, signature: Signature) -> None:
+        component = self._component
+        component.role = signature.role or component.role
+        component.program = component.program or signature.program
+
+    def record(self, signature: Signature, fields: dict[str, str], origin: Origin, line: str) -> None:
+        self._learn(signature, fields, origin)
+        fields.pop("literal", None)
+        event = self._count(signature.id, fill(signature.key, fields), fields, origin, line)
+        for name in signature.totals:
+            event.totals = event.totals | {name: event.totals.get(name, 0) + (parse_number(fields[name]) or 0)}
+        if signature.check or signature.cleared_by:
+            self._faults[signature.id] = signature
+        if signature.marks == "start":
+            self._started_at = origin.line or 0
+        self._clear(signature, event)
+
+    def record_unexplained(self, kind: str, fields: dict[str, str], origin: Origin, line: str) -> None:
+        self._count(UNEXPLAINED, kind, fields, origin, line)
+
+    def _count(self, signature: str, key: str, fields: dict[str, str], origin: Origin, line: str) -> LogEvent:
+        variants = self._events.setdefault(signature, {})
+        event = variants.get(key)
+        if event and not event.cleared_by:
+            event.count += 1
+        else:
+            if not event and len(variants) == MOST_VARIANTS:
+                # The first ones hold the root cause and the last ones the present.
+                del variants[list(variants)[MOST_VARIANTS // 2]]
+            event = variants[key] = LogEvent(signature, origin, line[:LONGEST_TEXT])
+        event.fields = {name: value[:LONGEST_TEXT] for name, value in fields.items()}
+        event.last_line = origin.line or 0
+        return event
+
+    def _clear(self, signature: Signature, recovery: LogEvent) -> None:
+        cleared = [
+            event
+            for fault in self._faults.values()
+            if signature.id in fault.cleared_by
+            for event in self._events[fault.id].values()
+        ]
+        if signature.marks == "ready":
+            faults = (event for name in (*self._faults, UNEXPLAINED) for event in self._events.get(name, {}).values())
+            cleared += [event for event in faults if event.last_line < self._started_at]
+        for event in cleared:
+            event.cleared_by = event.cleared_by or Origin(recovery.origin.source, recovery.last_line).shows(
+                recovery.text
+            )
+
+    def _learn(self, signature: Signature, fields: dict[str, str], origin: Origin) -> None:
+        component = self._component
+        for known, said in (
+            (component.versions, signature.versions),
+            (component.reported_flags, signature.flags),
+            (component.reported_config, signature.config),
+        ):
+            known |= {
+                name: Setting(name, value, origin) for name, text in said.items() if (value := fill(text, fields))
+            }
+        if not signature.literal:
+            return
+        values, complete = parse_settings(fields["literal"])
+        if signature.literal == "config":
+            component.reported_config |= {name: Setting(name, as_text(value), origin) for name, value in values.items()}
+            return
+        short_forms = (SGLANG if signature.program == SGLANG.name else VLLM).short_forms
+        for key, value in values.items():
+            if value is not None:
+                name = flag_name(key, short_forms)
+                component.reported_flags[name] = Setting(name, as_text(value), origin, f"--{name}")
+        component.flags_complete = complete

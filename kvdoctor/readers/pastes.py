@@ -1,0 +1,62 @@
+"""Taking a paste apart: Markdown fences, and commands typed at a prompt with their output."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from kvdoctor.readers.intake import Document
+
+FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*[\w+.-]*[ \t]*$", re.MULTILINE)
+PROMPT = re.compile(
+    r"(?:\([\w./-]+\) +)?(?:\[?[\w.-]+@[\w.-]+(?:[: ][^\s$#%\]]*)?\]? ?[$#%]|PS [^>\n]*>|[\w~/.-]*\$|[%\u276f\u279c]) +(?=\S)"
+)
+
+
+def split_paste(document: Document) -> tuple[list[Document], Document | None]:
+    """The parts that may each be a file of their own, and the prose around them, with its line numbers kept."""
+    lines = document.text.split("\n")
+    fences = [(number, match[1]) for number, line in enumerate(lines) if (match := FENCE.match(line))]
+    # Indented fences alone are more likely a Markdown text inside a YAML value or a script.
+    if not any(lines[number][0] in "`~" for number, _ in fences) or document.text.startswith("#!"):
+        return list(_split_at_prompts(document)), None
+    parts: list[Document] = []
+    for start, end in _fenced_ranges(fences, len(lines)):
+        text = textwrap.dedent("\n".join(lines[start + 1 : end]))
+        parts += _split_at_prompts(replace(document, text=text, first_line=document.first_line + start + 1))
+        lines[start : end + 1] = [""] * len(lines[start : end + 1])
+    return parts, replace(document, text="\n".join(lines))
+
+
+def _fenced_ranges(fences: list[tuple[int, str]], line_count: int) -> Iterator[tuple[int, int]]:
+    opening: tuple[int, str] | None = None
+    for number, mark in fences:
+        if not opening:
+            opening = number, mark
+        elif mark.startswith(opening[1]):
+            yield opening[0], number
+            opening = None
+    if opening:
+        yield opening[0], line_count
+
+
+def _split_at_prompts(document: Document) -> Iterator[Document]:
+    """Each command's output, and then all of the commands as one script."""
+    if not PROMPT.match(document.text.lstrip()):
+        yield document
+        return
+    lines = document.text.split("\n")
+    typed = [""] * len(lines)
+    command, start, continued = "", 0, False
+    for number, line in enumerate([*lines, "$ exit"]):
+        prompt = PROMPT.match(line.lstrip())
+        if not prompt and not continued:
+            continue
+        if (output := "\n".join(lines[start:number])).strip():
+            yield replace(document, text=output, first_line=document.first_line + start, command=command)
+        if number < len(lines):
+            typed[number] = line.lstrip()[prompt.end() :] if prompt else line.removeprefix("> ")
+            command = typed[number] if prompt else command
+            start, continued = number + 1, line.rstrip().endswith("\\")
+    yield replace(document, text="\n".join(typed))

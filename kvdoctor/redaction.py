@@ -1,0 +1,123 @@
+"""The one place where secrets and control characters are taken out of text on its way to the user."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kvdoctor.model import UNKNOWN, Change, Component, Report, Setting, Snapshot
+
+MASK = "[redacted]"
+T = TypeVar("T")
+
+# A secret's name ends in one of these. `max_tokens`, `api_key_file` and `sessionKey` do not.
+_SECRET_WORD = (
+    r"(?:pass(?:word|wd|phrase)|(?<![a-z])(?:pass|pwd|auth|sig)|requirepass|masterauth|secret|(?<!per[_-])token"
+    r"|credentials?|signature|authorization|cookie|connection[_-]?string"
+    r"|(?:api|access|secret|private|account|auth|license|master|encryption|signing|client)[_-]?keys?(?:[_-]?id)?)"
+)
+_SECRET_NAME = re.compile(rf"{_SECRET_WORD}$|_KEY$(?-i:(?<=_KEY))", re.IGNORECASE)
+_QUOTED = r"""\\"(?:(?!\\").)*\\"|"(?:[^"\\]|\\.)*"|'[^']*'"""
+_VALUE = rf"""(?P<secret>\[(?:{_QUOTED}|[\s,])*\]|{_QUOTED}|[^\s"',&;}})]+)"""
+_SECRETS = [
+    re.compile(r"://(?:[^\s/:@]*:)(?P<secret>[^\s]+)@(?=[\w\[\ufffc])"),
+    re.compile(r"://(?P<secret>[^\s/:@]+)@"),
+    re.compile(r"\b(?:Bearer|Basic)\s+(?P<secret>(?=[A-Za-z]*[\d._~+/=-])[\w.~+/=-]{6,}|[A-Za-z]{20,})"),
+    re.compile(rf"""{_SECRET_WORD}(?:\\?["']\s*[=:]|\s*=|:)\s*(?!Bearer\b|Basic\b){_VALUE}""", re.IGNORECASE),
+    re.compile(rf"""[A-Z]_KEY(?:\\?["']\s*[=:]|=|:)\s*{_VALUE}"""),
+    re.compile(rf"(?<![\w-])--[\w-]{{0,40}}?{_SECRET_WORD} +(?![-(]){_VALUE}(?<![.:])", re.IGNORECASE),
+    re.compile(
+        r"\b(?P<secret>hf_[A-Za-z0-9]{20,}|sk-[\w-]{20,}|(?:AKIA|ASIA)[A-Z0-9]{16}|gh[pousr]_\w{20,}|xox[a-z]-[\w-]{10,}"
+        r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    ),
+    re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?P<secret>[^-]+)"),
+]
+_NOT_SECRET = frozenset({"", "none", "null", "true", "false", "[]", MASK, UNKNOWN})
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SHORTEST_KNOWN_SECRET = 6  # Masking a shorter value wherever it occurs would garble ordinary words.
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def printable(text: str) -> str:
+    """One line that no terminal will act on."""
+    one_line = text.replace("\n", " ").replace("\t", " ").replace(UNKNOWN, "?")
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], one_line)
+
+
+class Redactor:
+    """Masks what looks like a secret, and every value that the snapshot's own settings show to be one."""
+
+    def __init__(self, snapshot: Snapshot | None = None) -> None:
+        settings = {
+            (s.name, s.value) for component in (snapshot.components if snapshot else []) for s in _settings(component)
+        }
+        known = {secret for name, value in settings for secret in _secrets_in(name, value)}
+        ordered = sorted((secret for secret in known if len(secret) >= _SHORTEST_KNOWN_SECRET), key=len, reverse=True)
+        self._known = re.compile("|".join(map(re.escape, ordered))) if ordered else None
+
+    def mask(self, text: str) -> str:
+        """Without its secrets, and otherwise unchanged: JSON stays JSON."""
+        if self._known:
+            text = self._known.sub(MASK, text)
+        for pattern in _SECRETS:
+            text = pattern.sub(_masked, text)
+        return text
+
+    def text(self, text: str) -> str:
+        """Safe to show."""
+        return printable(self.mask(text))
+
+    def report(self, report: Report) -> Report:
+        return self.shown(report)
+
+    def shown(self, value: T) -> T:
+        """A copy of any struct, list or dict, with all of its text made safe to show."""
+        return self._walk(value, {})  # type: ignore[no-any-return]
+
+    def _walk(self, value: Any, done: dict[str, str]) -> Any:
+        if type(value) is str:
+            if value not in done:
+                done[value] = self.text(value)
+            return done[value]
+        if isinstance(value, list):
+            return [self._walk(item, done) for item in value]
+        if isinstance(value, dict):
+            return {self._walk(key, done): self._walk(item, done) for key, item in value.items()}
+        if isinstance(value, Setting) and is_secret_name(value.name) and value.value.lower() not in _NOT_SECRET:
+            value = replace(value, value=MASK)
+        # A change is never shown, and a remedy needs its values whole.
+        if isinstance(value, Struct) and not isinstance(value, Change):
+            return replace(value, **{name: self._walk(getattr(value, name), done) for name in value.__struct_fields__})
+        return value
+
+
+def _masked(match: re.Match[str]) -> str:
+    secret = match["secret"]
+    if secret.strip("\\\"'").lower() in _NOT_SECRET:
+        return match[0]
+    quote = next((mark for mark in ('\\"', '"', "'") if secret.lstrip("[ ").startswith(mark)), "")
+    start, end = (position - match.start() for position in match.span("secret"))
+    return f"{match[0][:start]}{quote}{MASK}{quote}{match[0][end:]}"
+
+
+def _settings(component: Component) -> Iterator[Setting]:
+    yield from component.env
+    yield from component.flags
+    yield from component.config or []
+    yield from component.reported_flags.values()
+    yield from component.reported_config.values()
+    if component.owner:
+        yield from _settings(component.owner)
+
+
+def _secrets_in(name: str, value: str) -> Iterator[str]:
+    if is_secret_name(name) and UNKNOWN not in value:
+        yield value
+    elif len(value) > 2 * _SHORTEST_KNOWN_SECRET:
+        for pattern in _SECRETS:
+            yield from (match["secret"].strip("\\\"'") for match in pattern.finditer(value) if MASK not in match[0])

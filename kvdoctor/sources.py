@@ -1,0 +1,20 @@
+"""The sources that a set of options names. Each kind is imported only when it is asked for."""
+
+from kvdoctor.errors import KvdoctorError
+from kvdoctor.options import Options
+from kvdoctor.source import Source
+
+
+def open_sources(options: Options) -> list[Source]:
+    sources: list[Source] = []
+    if options.paths:
+        from kvdoctor.readers.files import FileSource
+
+        sources.append(FileSource(options))
+    if options.urls:
+        from kvdoctor.collectors.urls import url_source
+
+        sources += {source.name: source for source in (url_source(url, options) for url in options.urls)}.values()
+    if not sources:
+        raise KvdoctorError("name something to examine: files, folders, - or --url")
+    return sources

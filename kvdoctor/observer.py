@@ -43,9 +43,8 @@ class _Reading:
         components = snapshot.components
         answered = [not each.contact or each.contact.outcome is Outcome.ANSWERED for each in components]
         up = up and (any(answered) or not answered)
-        snapshot.sources.append(
-            SourceState(self.source.name, up, time.monotonic() - self.began, [c.name for c in components])
-        )
+        names, findings = [each.name for each in components], [each.id for each in snapshot.findings]
+        snapshot.sources.append(SourceState(self.source.name, up, time.monotonic() - self.began, names, findings))
         return snapshot
 
 

@@ -28,6 +28,8 @@ class SourceState(Struct, frozen=True):
     seconds: float = 0.0
     components: list[str] = []
     """The names of the components that it gave."""
+    findings: list[str] = []
+    """The ids of the findings that it gave."""
 
 
 class Snapshot(Struct, kw_only=True, omit_defaults=True):

@@ -1,0 +1,230 @@
+"""Findings over many cycles: when each opened, whether it can still be seen, and when it cleared."""
+
+import time
+from collections import defaultdict, deque
+from enum import StrEnum
+from functools import cached_property
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from kvdoctor.diagnosis import overall_status
+from kvdoctor.diagnosis.causes import in_reading_order
+from kvdoctor.model import Finding, Gap, Outcome, Report, Severity, Snapshot, Status
+from kvdoctor.redaction import Redactor
+
+OPEN_AFTER = 2
+"""Sightings that open a finding. At most one cycle may lie between them."""
+CLEAR_AFTER = 3
+"""Cycles in a row without it that clear a finding."""
+CLEAR_RELAPSING_AFTER = 5
+"""The same for one that has been away and come back."""
+
+
+class Turn(StrEnum):
+    OPENED = "opened"
+    CHANGED = "changed"
+    """It is still open, with another severity."""
+    CLEARED = "cleared"
+
+
+class Transition(Struct, frozen=True):
+    turn: Turn
+    finding: Finding
+    time: float
+    opened: float
+
+
+class Tracked(Struct, frozen=True):
+    """The state after a cycle. All of its text is redacted."""
+
+    report: Report
+    opened: dict[str, float]
+    """The Unix time at which each finding of the report opened, by its id."""
+    stale: frozenset[str]
+    """The ids of findings that stay open only because what showed them cannot be read now."""
+    transitions: list[Transition]
+
+
+class _Witnesses(Struct, frozen=True):
+    """What showed a finding, and what was already missing of it then."""
+
+    names: frozenset[str]
+    gaps: frozenset[str]
+
+
+class _Cycle:
+    """What one cycle could and could not see, by the redacted names that findings use."""
+
+    def __init__(self, snapshot: Snapshot, report: Report) -> None:
+        self._snapshot = snapshot
+        self._report = report
+
+    def witnesses(self, finding: Finding) -> _Witnesses:
+        names, unvisited = set(), [finding.id, *finding.components]
+        while unvisited:
+            if (name := unvisited.pop()) not in names:
+                names.add(name)
+                unvisited += self._seen_through.get(name, ())
+        return _Witnesses(frozenset(names), self._gaps_about(names, finding))
+
+    def is_blind_to(self, finding: Finding, witnesses: _Witnesses) -> bool:
+        return bool(witnesses.names & self._dark or self._gaps_about(witnesses.names, finding) - witnesses.gaps)
+
+    def _gaps_about(self, names: set[str] | frozenset[str], finding: Finding) -> frozenset[str]:
+        """Such as one route of a server that timed out, or the finding's own check raising."""
+        return frozenset(
+            what
+            for what in (gap.what for gap in self._report.not_checked)
+            if what in names or what.rpartition("/")[0] in names or what.startswith(f"check {finding.check} of ")
+        )
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor(self._snapshot)
+
+    @cached_property
+    def _seen_through(self) -> dict[str, list[str]]:
+        """For a finding or a component, the source that gave it. For a backend, also whoever names it."""
+        through = defaultdict(list)
+        for source in self._snapshot.sources:
+            for name in (*source.components, *source.findings):
+                through[name].append(source.name)
+        for component in self._snapshot.components:
+            if component.contact and component.contact.named_by:
+                through[component.name].append(component.contact.named_by)
+        return self._redactor.shown(through)
+
+    @cached_property
+    def _dark(self) -> set[str]:
+        names = [source.name for source in self._snapshot.sources if not source.up]
+        for component in self._snapshot.components:
+            if component.contact and component.contact.outcome is not Outcome.ANSWERED:
+                names.append(component.name)
+        return set(self._redactor.shown(names)) if names else set()
+
+
+class _Case(Struct):
+    finding: Finding
+    witnesses: _Witnesses
+    severities: deque[Severity] = field(default_factory=lambda: deque(maxlen=CLEAR_AFTER))
+    """Of the latest sightings."""
+    opened: float | None = None
+    missed: int = 0
+    patience: int = CLEAR_AFTER
+    stale: bool = False
+
+    def steady_severity(self) -> Severity:
+        """It rises as slowly as a finding opens, and falls as slowly as one clears."""
+        now, seen = self.finding.severity, list(self.severities)
+        if self.opened is None:
+            return seen[-1]
+        sustained = min(seen[-OPEN_AFTER:], key=_rank)
+        return sustained if sustained.rank > now.rank else min(now, max(seen, key=_rank), key=_rank)
+
+
+def _rank(severity: Severity) -> int:
+    return severity.rank
+
+
+class Tracker:
+    """Feed it every cycle. It holds only findings that are open or about to be, so it does not grow with time.
+
+    The first cycle's findings open at once: there is no earlier state that they could disturb.
+    """
+
+    def __init__(self) -> None:
+        self._cases: dict[str, _Case] = {}
+        self._first = True
+
+    def update(self, snapshot: Snapshot, report: Report) -> Tracked:
+        now, cycle = snapshot.time or time.time(), _Cycle(snapshot, report)
+        seen = {finding.id: finding for finding in report.findings}
+        before = {case.finding.id: (case.finding, case.opened) for case in self._open_cases()}
+        self._age(seen, cycle)
+        for finding in report.findings:
+            self._sight(finding, seen, cycle)
+        for finding in report.findings:
+            case = self._cases[finding.id]
+            if self._first or case.opened is not None or len(case.severities) >= OPEN_AFTER:
+                self._open(case, now)
+        self._first = False
+
+        findings = in_reading_order([self._with_open_cause(case.finding) for case in self._open_cases()])
+        opened = {case.finding.id: case.opened or now for case in self._open_cases()}
+        stable = replace(report, findings=findings, not_checked=[*report.not_checked, *self._doubts(seen)])
+        stable.status = self._status(stable, seen)
+        transitions = [
+            Transition(Turn.CHANGED if finding.id in before else Turn.OPENED, finding, now, opened[finding.id])
+            for finding in findings
+            if finding.id not in before or before[finding.id][0].severity is not finding.severity
+        ]
+        transitions += [
+            Transition(Turn.CLEARED, finding, now, since or now)
+            for finding, since in before.values()
+            if finding.id not in opened
+        ]
+        stale = frozenset(case.finding.id for case in self._open_cases() if case.stale)
+        return Tracked(stable, opened, stale, transitions)
+
+    def _open_cases(self) -> list[_Case]:
+        return [case for case in self._cases.values() if case.opened is not None]
+
+    def _age(self, seen: dict[str, Finding], cycle: _Cycle) -> None:
+        for finding_id, case in list(self._cases.items()):
+            if finding_id in seen:
+                continue
+            case.stale = case.opened is not None and cycle.is_blind_to(case.finding, case.witnesses)
+            case.missed = 0 if case.stale else case.missed + 1
+            if case.missed >= (OPEN_AFTER if case.opened is None else case.patience):
+                del self._cases[finding_id]
+
+    def _sight(self, finding: Finding, seen: dict[str, Finding], cycle: _Cycle) -> None:
+        witnesses = cycle.witnesses(finding)
+        case = self._cases.setdefault(finding.id, _Case(finding, witnesses))
+        if case.missed:
+            case.patience = CLEAR_RELAPSING_AFTER
+        case.severities.append(finding.severity)
+        # While its cause is clearing, a symptom must not become a root and page again.
+        former = case.finding.caused_by
+        cause = finding.caused_by or (former if former in self._cases and former not in seen else None)
+        case.finding = replace(finding, severity=case.steady_severity(), caused_by=cause)
+        case.witnesses, case.missed, case.stale = witnesses, 0, False
+
+    def _open(self, case: _Case, now: float) -> None:
+        """With its causes, so that a symptom never pages ahead of its root."""
+        for each in self._chain(case.finding):
+            if each.opened is None:
+                each.opened = now
+
+    def _chain(self, finding: Finding) -> list[_Case]:
+        chain: dict[str, _Case] = {}
+        step: str | None = finding.id
+        while step in self._cases and step not in chain:
+            chain[step] = self._cases[step]
+            step = chain[step].finding.caused_by
+        return list(chain.values())
+
+    def _with_open_cause(self, finding: Finding) -> Finding:
+        """Links remembered from different cycles can dangle, or close a loop."""
+        chain = self._chain(finding)
+        if len(chain) > 1 and chain[1].opened is not None and chain[-1].finding.caused_by != finding.id:
+            return finding
+        return replace(finding, caused_by=None)
+
+    def _doubts(self, seen: dict[str, Finding]) -> list[Gap]:
+        doubts = []
+        for finding_id, case in self._cases.items():
+            what = f"{case.finding.check} of {case.finding.subject}"
+            if case.stale:
+                doubts.append(Gap(what, "what showed it cannot be read now, so it stays open"))
+            elif case.opened is None and finding_id in seen:
+                doubts.append(Gap(what, "seen once; it opens if it is seen again"))
+        return doubts
+
+    @staticmethod
+    def _status(stable: Report, seen: dict[str, Finding]) -> Status:
+        """An alarm that waits for its second sighting is no reason to page, and none to say ok."""
+        status = overall_status(stable.findings, stable.examined)
+        alarmed = any(finding.severity is not Severity.INFO for finding in seen.values())
+        return Status.UNKNOWN if status is Status.OK and alarmed else status

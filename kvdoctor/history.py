@@ -1,9 +1,11 @@
 """Joining each live reading to the earlier ones, so that checks see rates and trends."""
 
 from kvdoctor.effective.metrics import same_process, total
-from kvdoctor.model import Component, Role, Scrape
+from kvdoctor.forecast import continue_usage, forecast_usage
+from kvdoctor.model import Component, Resource, Role, Scrape, Usage
 
 READINGS_KEPT = 4
+_ABSENCES_FORGIVEN = 5
 _TRAFFIC = (
     "vllm:prompt_tokens_total",
     "lmcache:num_lookup_requests_total",
@@ -17,14 +19,34 @@ _TRAFFIC = (
 class History:
     """Remembers only the components of the latest reading, so its size does not grow with time."""
 
-    def __init__(self) -> None:
+    def __init__(self, horizon: float = 1800.0) -> None:
         self._previous: dict[str, Component] = {}
+        self._horizon = horizon
+        self._usage: dict[tuple[str, Resource, str], tuple[Usage, int]] = {}
+        """Each history of use, and how many readings in a row have lacked it."""
 
     def extend(self, components: list[Component]) -> None:
         for component in components:
             if previous := self._previous.get(component.name):
                 _continue(component, previous)
         self._previous = {component.name: component for component in components}
+        self._extend_usage(components)
+
+    def _extend_usage(self, components: list[Component]) -> None:
+        # One scrape that times out must not cost an hour of history.
+        known = {
+            key: (usage, absences + 1)
+            for key, (usage, absences) in self._usage.items()
+            if absences < _ABSENCES_FORGIVEN
+        }
+        for component in components:
+            for usage in component.usage:
+                key = component.name, usage.resource, usage.name
+                if key in self._usage:
+                    earlier = self._usage[key][0]
+                    continue_usage(usage, earlier, forecast_usage(earlier, self._horizon), self._horizon)
+                known[key] = usage, 0
+        self._usage = known
 
 
 def _continue(component: Component, previous: Component) -> None:

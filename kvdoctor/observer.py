@@ -54,7 +54,7 @@ class Observer:
     def __init__(self, sources: Sequence[Source], options: Options) -> None:
         self.sources = list(sources)
         self._options = options
-        self._history = History()
+        self._history = History(options.horizon)
         self._readings: dict[Source, _Reading] = {}
         self._followed: dict[str, Source] = {}
 

@@ -75,6 +75,10 @@ class Usage(Struct, omit_defaults=True):
     """Which GPU, disk or tenant, where a component has several."""
     cap: float | None = None
     """The bound that the process was told to keep to, such as `maxmemory`."""
+    life: str = ""
+    """Changes when what is measured restarts, which ends the history."""
+    alarmed: bool = False
+    """Whether the forecast alarmed at the reading before the last."""
 
 
 class Outcome(StrEnum):

@@ -1,0 +1,1 @@
+"""Minimal edits of the text of a file."""

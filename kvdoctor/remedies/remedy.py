@@ -1,0 +1,78 @@
+"""A remedy, and what came of applying it. All text but that of `Remedy.work` is redacted and safe to show."""
+
+from collections.abc import Callable
+from enum import StrEnum
+
+from msgspec import Struct
+
+from kvdoctor.errors import KvdoctorError
+from kvdoctor.model import Change
+from kvdoctor.remedies.targets import Step
+
+Progress = Callable[[str], None]
+
+
+class Work(Struct, frozen=True):
+    """What `apply` carries out. It is not redacted, and is never shown."""
+
+    steps: list[Step]
+    changes: list[Change]
+    paths: tuple[str, ...] = ()
+    """For a file edit: the inputs that are read again to verify it."""
+
+
+class Remedy(Struct, frozen=True, kw_only=True):
+    finding: str
+    """The id of the finding that it cures."""
+    check: str
+    subject: str
+    title: str
+    diff: str = ""
+    """A unified diff. Of a manual remedy, it is the change to make by hand."""
+    cost: str = ""
+    loses_data: bool = False
+    manual: list[str] = []
+    """The steps to take by hand, where kvdoctor has no safe change to make."""
+    manifests: str = ""
+    """Ready objects that those steps refer to."""
+    work: Work | None = None
+
+    @property
+    def automatic(self) -> bool:
+        return self.work is not None
+
+
+class Outcome(StrEnum):
+    VERIFIED = "verified"
+    NEEDS_RESTART = "needs-restart"
+    """The declared settings are right now, and no running process has read them yet."""
+    SKIPPED = "skipped"
+    """Nothing was changed."""
+    ROLLED_BACK = "rolled-back"
+    FAILED = "failed"
+    """Its verification failed, and the change could not be taken back."""
+
+
+class Result(Struct, frozen=True):
+    remedy: Remedy
+    outcome: Outcome
+    details: list[str]
+    """What was verified, or why it failed."""
+
+    @property
+    def cured(self) -> bool:
+        return self.outcome in (Outcome.VERIFIED, Outcome.NEEDS_RESTART)
+
+
+class Reversal(Struct, frozen=True):
+    """What `undo` would do."""
+
+    applied: str
+    """When the run was applied."""
+    diff: str
+    loses_data: bool
+    notes: list[str]
+
+
+class NoSafeChange(KvdoctorError):
+    """The change has to be made by hand. The message says why."""

@@ -34,6 +34,16 @@ class Options(Struct, kw_only=True, frozen=True):
 
     paths: tuple[str, ...] = ()
     urls: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
+    prometheus: str = ""
+    kube: bool = False
+    context: str = ""
+    namespace: str = ""
+    all_namespaces: bool = False
+    selector: str = ""
+    pod: str = ""
+    max_pods: int = 100
+    """How many of a cluster's pods have their log and metrics read."""
 
     follow: bool = True
     timeout: float = 5.0
@@ -48,6 +58,11 @@ class Options(Struct, kw_only=True, frozen=True):
     horizon: float = 1800.0
     thresholds: Thresholds = field(default_factory=Thresholds)
     suppressions: tuple[Suppression, ...] = ()
+
+    @property
+    def names_cluster(self) -> bool:
+        """Any of the options that narrow `--kube` implies it."""
+        return bool(self.kube or self.context or self.namespace or self.all_namespaces or self.selector or self.pod)
 
     @property
     def variables(self) -> dict[str, str]:

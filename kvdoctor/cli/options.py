@@ -55,6 +55,22 @@ _SOURCE_OPTIONS = (
     option(
         "--url", "urls", multiple=True, metavar="URL", help="A live server: http(s)://, redis:// or lm://. Repeatable."
     ),
+    option("--agent", "agents", multiple=True, metavar="URL", help="The findings of a `kvdoctor serve`. Repeatable."),
+    option("--prometheus", default="", metavar="URL", help="Agents' findings, and vLLM, LMCache and cAdvisor series."),
+    option("--kube", is_flag=True, help="A Kubernetes cluster, found as kubectl finds it."),
+    option("--context", default="", metavar="NAME", help="The kubeconfig context.  [default: the current one]"),
+    option("-n", "--namespace", default="", metavar="NAME", help="The namespace.  [default: the context's]"),
+    option("-A", "--all-namespaces", is_flag=True, help="Every namespace."),
+    option("-l", "--selector", default="", metavar="LABELS", help="Only the pods with these labels."),
+    option("--pod", default="", metavar="NAME", help="Only this pod's spec, log and metrics, as for a sidecar."),
+    option(
+        "--max-pods",
+        type=click.IntRange(min=0),
+        default=100,
+        show_default=True,
+        metavar="N",
+        help="How many pods have their log and metrics read. Settings and status are read of all.",
+    ),
     option("--follow/--no-follow", default=True, help="Also contact the backends that live settings name."),
     *CONNECTION_OPTIONS,
     option("--lmcache-version", default="", metavar="VERSION", callback=_version, help="Where the inputs do not say."),

@@ -3,7 +3,18 @@
 from kvdoctor.model.component import Basis, Component, Dropped, Install, Platform, Role
 from kvdoctor.model.findings import Action, Certainty, Change, Examined, Finding, Gap, Report, Severity, Status
 from kvdoctor.model.machine import Filesystem, Gpu, GpuProcess, Machine
-from kvdoctor.model.placement import Container, Instance, Mount, MountKind, Probe, Service, ServicePort, Termination
+from kvdoctor.model.placement import (
+    Container,
+    Controller,
+    Instance,
+    Manager,
+    Mount,
+    MountKind,
+    Probe,
+    Service,
+    ServicePort,
+    Termination,
+)
 from kvdoctor.model.settings import UNKNOWN, Amount, Evidence, Origin, Setting
 from kvdoctor.model.signals import UNEXPLAINED, Contact, LogEvent, Outcome, Reading, Resource, Sample, Scrape, Usage
 from kvdoctor.model.snapshot import ConfigFile, Snapshot, SourceState
@@ -20,6 +31,7 @@ __all__ = [
     "ConfigFile",
     "Contact",
     "Container",
+    "Controller",
     "Dropped",
     "Evidence",
     "Examined",
@@ -32,6 +44,7 @@ __all__ = [
     "Instance",
     "LogEvent",
     "Machine",
+    "Manager",
     "Mount",
     "MountKind",
     "Origin",

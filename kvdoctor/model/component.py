@@ -7,7 +7,7 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 from kvdoctor.model.machine import Machine
-from kvdoctor.model.placement import Container, Instance
+from kvdoctor.model.placement import Container, Controller, Instance
 from kvdoctor.model.settings import Origin, Setting
 from kvdoctor.model.signals import Contact, LogEvent, Scrape, Usage
 from kvdoctor.versions import Version, parse_version
@@ -112,6 +112,8 @@ class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
     reported_config: dict[str, Setting] = {}
     """What the running process says is in effect."""
 
+    controller: Controller | None = None
+    """Known only in a live cluster."""
     owner: Component | None = None
     selector: dict[str, str] = {}
     """For a declaration: the labels of what is rendered from it."""

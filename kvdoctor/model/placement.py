@@ -80,6 +80,30 @@ class Instance(Struct, omit_defaults=True):
     last_termination: Termination | None = None
 
 
+class Manager(StrEnum):
+    """What would undo a direct edit of a workload."""
+
+    HELM = "Helm"
+    ARGO_CD = "Argo CD"
+    FLUX = "Flux"
+    OPERATOR = "an operator"
+
+
+class Controller(Struct, frozen=True, omit_defaults=True):
+    """The top API object that holds a component's pod template. A pod that nothing owns is its own."""
+
+    kind: str
+    namespace: str
+    name: str
+    path: str
+    """Its address on the API server, such as `/apis/apps/v1/namespaces/llm/deployments/chat`."""
+    template: str
+    """The dotted path of the pod template in it. Empty for a pod, and for an object that could not be read."""
+    manager: Manager | None = None
+    manager_name: str = ""
+    """The Helm release, the Argo CD application, or the custom resource as `Kind/name`."""
+
+
 class ServicePort(Struct, frozen=True):
     port: int
     target: str

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from kvdoctor.model.component import Component
-from kvdoctor.model.findings import Finding, Gap
+from kvdoctor.model.findings import Examined, Finding, Gap
 from kvdoctor.model.placement import Service
 from kvdoctor.model.settings import Origin, Setting
 
@@ -40,6 +40,10 @@ class Snapshot(Struct, kw_only=True, omit_defaults=True):
     sources: list[SourceState] = []
     findings: list[Finding] = []
     """Conclusions reached elsewhere: by a probe, or by another agent."""
+    examined: list[Examined] = []
+    """What was looked at elsewhere."""
+    whole_scopes: list[str] = []
+    """The clusters of which every pod was seen, so that what is not among the components does not run."""
     time: float | None = None
 
     def absorb(self, other: "Snapshot") -> None:
@@ -49,4 +53,6 @@ class Snapshot(Struct, kw_only=True, omit_defaults=True):
         self.gaps += other.gaps
         self.sources += other.sources
         self.findings += other.findings
+        self.examined += other.examined
+        self.whole_scopes += other.whole_scopes
         self.time = other.time or self.time

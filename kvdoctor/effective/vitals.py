@@ -119,9 +119,7 @@ def _tiers(component: Component, scene: Scene) -> Iterator[tuple[str, Fill]]:
 def _declared_gib(component: Component, scene: Scene, setting: str) -> float | None:
     """LMCache's default size is not assumed for an engine whose settings were not seen."""
     config = scene.in_process(component)
-    if not config or not (component.reported_config or component.env_complete or config[setting].evidence):
-        return None
-    size = config[setting].value
+    size = config[setting].value if config and config[setting].known else None
     return size if isinstance(size, int | float) else None
 
 
@@ -137,7 +135,7 @@ def _memory(component: Component, metrics: Metrics) -> Fill | None:
                 return Fill(usage.readings[-1].used, usage.limit)
     if (resident := metrics.value("process_resident_memory_bytes")) is not None:
         limit = component.container.memory_limit
-        return Fill(resident, limit.value if limit else None)
+        return Fill(resident, limit.size if limit else None)
     return _store_fill(component, metrics)
 
 

@@ -18,6 +18,24 @@ class Thresholds(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True):
     """Share of `maxmemory` from which a store that cannot evict counts as full. Large values stop short of 1."""
     memory_headroom: Share = 0.1
     """Share of a memory limit that cache tiers must leave for the process itself."""
+    kv_full: Share = 0.9
+    """Use of the GPU KV cache from which waiting requests are put down to it."""
+    preempted: Share = 0.05
+    """Preemptions per finished request."""
+    failed: Share = 0.02
+    """Share of requests, transfers or cache loads that may fail."""
+    waiting_requests: Positive = 10
+    """Requests waiting in one engine."""
+    first_token_seconds: Positive = 10
+    """Mean time to first token."""
+    imbalance: Annotated[float, Meta(gt=1)] = 3
+    """Load of the busiest replica over the mean of the others."""
+    low_hit_rate: Share = 0.05
+    """Share of prompt tokens served from any tier."""
+    hit_rate_fall: Share = 0.5
+    """Share of its earlier hit rate that a tier may lose."""
+    min_trend_requests: Positive = 100
+    """Requests needed on each side of a comparison of hit rates."""
 
 
 class Suppression(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True):
@@ -54,6 +72,8 @@ class Options(Struct, kw_only=True, frozen=True):
     vllm_version: str = ""
     assumed: tuple[str, ...] = ()
     """`NAME=VALUE` for each variable that the files leave open."""
+    signatures: tuple[str, ...] = ()
+    """The site's own files of log signatures."""
 
     horizon: float = 1800.0
     thresholds: Thresholds = field(default_factory=Thresholds)

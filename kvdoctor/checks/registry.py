@@ -17,9 +17,9 @@ def coded_checks() -> dict[str, Check]:
 
 
 @cache
-def all_checks() -> dict[str, Check]:
+def all_checks(site_files: tuple[str, ...] = ()) -> dict[str, Check]:
     """Also those that the log signatures declare, which cost time to load."""
-    from kvdoctor.upstream.signatures import built_in_signatures
+    from kvdoctor.upstream.signatures import known_signatures
 
-    declared = {entry.id: Check(**entry.arguments()) for entry in built_in_signatures().checks}
+    declared = {entry.id: Check(**entry.arguments()) for entry in known_signatures(site_files).checks}
     return declared | coded_checks()

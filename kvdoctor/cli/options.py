@@ -45,6 +45,23 @@ def _assignments(context: click.Context, parameter: click.Parameter, values: tup
     return values
 
 
+def _signature_files(context: click.Context, parameter: click.Parameter, paths: tuple[str, ...]) -> tuple[str, ...]:
+    paths = tuple(dict.fromkeys(paths))
+    if paths:
+        from kvdoctor.checks.registry import all_checks
+        from kvdoctor.upstream.signature_rules import validate_site_files
+
+        validate_site_files(paths, all_checks())
+    return paths
+
+
+signatures_option = option(
+    "--signatures",
+    multiple=True,
+    metavar="FILE",
+    callback=_signature_files,
+    help="Your own log signatures. Repeatable.",
+)
 CONNECTION_OPTIONS = (
     option("--timeout", type=Duration(), default="5s", show_default=True, help="Time allowed for each live target."),
     option("--token", default="", help="Bearer token for the addresses that you name. Prefer KVDOCTOR_TOKEN."),
@@ -83,6 +100,7 @@ _SOURCE_OPTIONS = (
         callback=_assignments,
         help="A variable that the files leave open.",
     ),
+    signatures_option,
 )
 
 

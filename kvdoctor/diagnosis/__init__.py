@@ -13,7 +13,7 @@ from kvdoctor.redaction import Redactor
 def diagnose(snapshot: Snapshot, options: Options | None = None) -> Report:
     scene = Scene(snapshot, options or Options())
     needs_signatures = snapshot.findings or any(component.events for component in snapshot.components)
-    checks = all_checks() if needs_signatures else coded_checks()
+    checks = all_checks(scene.options.signatures) if needs_signatures else coded_checks()
     found, gaps = judge(scene, checks)
     findings = tell_stories([*found, *snapshot.findings], checks, scene)
     seen = [*examined(scene), *snapshot.examined]

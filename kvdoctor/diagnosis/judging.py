@@ -45,7 +45,7 @@ def _add_logged(faults: dict[tuple[str, str, str], list[tuple[Component, Problem
     for fault in faults:
         first_of_check.setdefault(fault[:2], fault)
     for component in scene.snapshot.components:
-        for check_id, logged in _logged_problems(component):
+        for check_id, logged in _logged_problems(component, scene):
             fault = (check_id, component.workload, logged.key)
             workloads = [component.workload, *sorted(scene.related.get(component.workload, ()))]
             predicted = (first_of_check.get((check_id, workload)) for workload in workloads)
@@ -66,13 +66,13 @@ def _confirmed(problem: Problem, logged: Problem) -> Problem:
     return replace(problem, certainty=max(problem.certainty, logged.certainty, key=lambda c: c.rank), evidence=evidence)
 
 
-def _logged_problems(component: Component) -> Iterator[tuple[str, Problem]]:
+def _logged_problems(component: Component, scene: Scene) -> Iterator[tuple[str, Problem]]:
     if not component.events:
         return
     from kvdoctor.upstream.signatures import fill, signatures_by_id
 
     for event in component.events:
-        signature = signatures_by_id().get(event.signature)
+        signature = signatures_by_id(scene.options.signatures).get(event.signature)
         if signature and signature.check and not event.cleared_by and event.count >= signature.min_count:
             fields = event.fields | {"count": f"{event.count:,}"}
             problem = Problem(

@@ -7,7 +7,7 @@ from msgspec import Struct
 from kvdoctor.model.settings import Evidence, Origin
 
 UNEXPLAINED = "unexplained"
-"""The signature of an error line that matches no other. Its fields are `message` and `exception`."""
+"""The signature of an error line that matches no other. Its fields are `message`, `exception` and `place`."""
 
 
 class Sample(Struct, frozen=True, array_like=True, gc=False):
@@ -40,6 +40,8 @@ class LogEvent(Struct, omit_defaults=True):
     last_line: int = 0
     totals: dict[str, float] = {}
     """Sums over the counted occurrences of the fields that the signature adds up."""
+    recent: list[dict[str, float]] = []
+    """The numbers that the signature tracks, from its latest occurrences, oldest first."""
     cleared_by: Evidence | None = None
     """The later line that shows recovery."""
 

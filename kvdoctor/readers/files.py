@@ -78,7 +78,7 @@ def _load(path: str, intake: Intake) -> list[Document]:
         first = next(blocks)
         glance = decode(first[:_GLANCE_BYTES])
         if scanning.looks_like_log(glance) and not FENCE.search(glance):
-            components = scanning.scan(chain([first], blocks), source, scope)
+            components = scanning.scan(chain([first], blocks), source, scope, site_files=intake.options.signatures)
             if not components:
                 raise InputError("a log with no line from vLLM, LMCache or their stores that kvdoctor knows")
             intake.add(*components)

@@ -1,33 +1,48 @@
-"""Known log lines, as data. The files in log_lines/ describe them; docs/extending.md gives the format."""
+"""Known log lines, as data. The files in log_lines/ describe them; docs/signatures.md gives the format."""
 
 import re
 import tomllib
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from kvdoctor.errors import KvdoctorError
 from kvdoctor.model import Certainty, Role, Severity
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
+Name = Annotated[str, Meta(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")]
+Fragment = Annotated[str, Meta(min_length=4, max_length=200, pattern=r"^[^\n]*$")]
+
 
 class Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    id: str
-    find: tuple[str, ...]
+    id: Name
+    find: Annotated[tuple[Fragment, ...], Meta(min_length=1)]
     """Literal fragments. A line that holds any of them is a candidate."""
     pattern: str = ""
     """What a candidate must also match. Its named groups become the event's fields."""
+    traceback: str = ""
+    """What the frames above the line must match. Its named groups become fields too."""
+    after: str = ""
+    """A signature that the same process must have logged before. Its fields are inherited."""
     example: str
-    """A line that it matches, which the tests run."""
+    """Lines that it matches, which the tests run."""
+    written_by: str = ""
+    """Who writes the line, when it is not in the Python of a recent LMCache, vLLM or SGLang wheel."""
     role: Role | None = None
     """The only kind of process that logs it."""
     program: str = ""
+
+    harmless: bool = False
+    """The line means nothing, whatever else it matches."""
     fallback: bool = False
     """Counts only when no other signature matches the line."""
+    overrides: tuple[str, ...] = ()
+    """More general signatures, which do not count for a line that this one matches."""
 
     check: str = ""
     """The check that it raises, with `summary` and `fix`. Without one the line is harmless, or a check reads it."""
@@ -35,15 +50,19 @@ class Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     fix: str = ""
     severity: Severity | None = None
     certainty: Certainty = Certainty.OBSERVED
-    min_count: int = 1
+    min_count: Annotated[int, Meta(ge=1)] = 1
     key: str = ""
     """Keeps apart the occurrences that differ in these fields, such as `{salt}`."""
     cleared_by: tuple[str, ...] = ()
     totals: tuple[str, ...] = ()
     """The fields to add up over all occurrences."""
+    tracks: tuple[str, ...] = ()
+    """The fields whose latest values are kept in order."""
 
     marks: Literal["", "start", "ready"] = ""
     """Once a process has started again and become ready, the faults of its earlier runs are over."""
+    before_start: bool = False
+    """Logged on import, so it belongs to the run whose start follows it."""
     versions: dict[str, str] = {}
     flags: dict[str, str] = {}
     config: dict[str, str] = {}
@@ -53,7 +72,7 @@ class Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class CheckEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    id: str
+    id: Name
     title: str
     severity: Severity
     needs: str = "A log."
@@ -72,26 +91,45 @@ class SignatureFile(Struct, frozen=True, forbid_unknown_fields=True):
     checks: list[CheckEntry] = msgspec.field(name="check", default_factory=list)
 
 
+@cache
 def read_signature_file(path: Path) -> SignatureFile:
     try:
         return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), SignatureFile)
-    except (OSError, ValueError, msgspec.ValidationError) as error:
+    except OSError as error:
+        raise KvdoctorError(f"{path}: cannot be read: {error.strerror}") from None
+    except msgspec.ValidationError as error:
         raise KvdoctorError(f"{path}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise KvdoctorError(f"{path}: not valid TOML: {error}") from None
+
+
+def built_in_files() -> list[Path]:
+    return sorted(Path(__file__).with_name("log_lines").glob("*.toml"))
 
 
 @cache
-def built_in_signatures() -> SignatureFile:
-    files = [read_signature_file(path) for path in sorted(Path(__file__).with_name("log_lines").glob("*.toml"))]
+def known_signatures(site_files: tuple[str, ...]) -> SignatureFile:
+    """The built-in signatures and checks, then those of the site's own files."""
+    files = [read_signature_file(path) for path in (*built_in_files(), *map(Path, site_files))]
     return SignatureFile(
         1, [line for file in files for line in file.lines], [entry for file in files for entry in file.checks]
     )
 
 
+def built_in_signatures() -> SignatureFile:
+    return known_signatures(())
+
+
 @cache
-def signatures_by_id() -> dict[str, Signature]:
-    return {signature.id: signature for signature in built_in_signatures().lines}
+def signatures_by_id(site_files: tuple[str, ...] = ()) -> dict[str, Signature]:
+    return {signature.id: signature for signature in known_signatures(site_files).lines}
+
+
+def placeholders(*templates: str) -> Iterator[str]:
+    for template in templates:
+        yield from _PLACEHOLDER.findall(template)
 
 
 def fill(template: str, fields: dict[str, str]) -> str:
     """Put captured fields in place of `{name}`. Other braces, as in JSON, stay."""
-    return _PLACEHOLDER.sub(lambda match: fields.get(match[1], match[0]), template)
+    return _PLACEHOLDER.sub(lambda match: fields.get(match[1], match[0]), template) if template else ""

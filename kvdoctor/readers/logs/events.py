@@ -13,14 +13,19 @@ from kvdoctor.upstream.signatures import Signature, fill
 MOST_VARIANTS = 50
 """Of one signature, or of unexplained errors, so that memory does not grow with the log."""
 LONGEST_TEXT = 400
+MOST_TRACKED = 30
+"""Five minutes of vLLM's status lines."""
 
 
 class ProcessLog:
     def __init__(self, component: Component) -> None:
         self._component = component
         self._events: dict[str, dict[str, LogEvent]] = {}
-        self._faults: dict[str, Signature] = {}
+        self._seen: dict[str, Signature] = {}
+        self._ends: dict[str, list[str]] = {}
+        """For each line of recovery, the faults seen so far that it ends."""
         self._started_at = 0
+        self._started_before_at = 0
 
     @property
     def component(self) -> Component:
@@ -40,16 +45,27 @@ class ProcessLog:
         component.role = signature.role or component.role
         component.program = component.program or signature.program
 
+    def fields_of(self, signature: str) -> dict[str, str] | None:
+        """What a signature last captured in the present run of the process."""
+        since = self._run_start(signature)
+        events = [event for event in self._events.get(signature, {}).values() if event.last_line >= since]
+        return events[-1].fields if events and not events[-1].cleared_by else None
+
     def record(self, signature: Signature, fields: dict[str, str], origin: Origin, line: str) -> None:
         self._learn(signature, fields, origin)
         fields.pop("literal", None)
         event = self._count(signature.id, fill(signature.key, fields), fields, origin, line)
         for name in signature.totals:
             event.totals = event.totals | {name: event.totals.get(name, 0) + (parse_number(fields[name]) or 0)}
-        if signature.check or signature.cleared_by:
-            self._faults[signature.id] = signature
+        if signature.tracks:
+            numbers = {name: number for name in signature.tracks if (number := parse_number(fields[name])) is not None}
+            event.recent = [*event.recent[1 - MOST_TRACKED :], numbers]
+        if signature.id not in self._seen:
+            self._seen[signature.id] = signature
+            for recovery in signature.cleared_by:
+                self._ends.setdefault(recovery, []).append(signature.id)
         if signature.marks == "start":
-            self._started_at = origin.line or 0
+            self._started_before_at, self._started_at = self._started_at, origin.line or 0
         self._clear(signature, event)
 
     def record_unexplained(self, kind: str, fields: dict[str, str], origin: Origin, line: str) -> None:
@@ -70,19 +86,19 @@ class ProcessLog:
         return event
 
     def _clear(self, signature: Signature, recovery: LogEvent) -> None:
-        cleared = [
-            event
-            for fault in self._faults.values()
-            if signature.id in fault.cleared_by
-            for event in self._events[fault.id].values()
-        ]
+        cleared = [event for fault in self._ends.get(signature.id, ()) for event in self._events[fault].values()]
         if signature.marks == "ready":
-            faults = (event for name in (*self._faults, UNEXPLAINED) for event in self._events.get(name, {}).values())
-            cleared += [event for event in faults if event.last_line < self._started_at]
+            for name, variants in self._events.items():
+                cleared += [event for event in variants.values() if event.last_line < self._run_start(name)]
         for event in cleared:
             event.cleared_by = event.cleared_by or Origin(recovery.origin.source, recovery.last_line).shows(
                 recovery.text
             )
+
+    def _run_start(self, signature: str) -> int:
+        """The line from which an event of this signature belongs to the present run."""
+        early = signature in self._seen and self._seen[signature].before_start
+        return self._started_before_at if early else self._started_at
 
     def _learn(self, signature: Signature, fields: dict[str, str], origin: Origin) -> None:
         component = self._component

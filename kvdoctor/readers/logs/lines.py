@@ -14,9 +14,10 @@ _PREFIX = re.compile(
 _ERROR_LEVEL = re.compile(
     r"(?:^|[\s\[\]\"])(?:ERROR|CRITICAL|FATAL)\b[\]:\"]?(?: +[\d:. -]+ \[[\w./]+:\d+\])? ?(?P<message>.*)"
 )
-_EXCEPTION = re.compile(r"(?:^|[\])] )(?P<message>(?:\w+\.)*+\w*(?:Error|Exception): \S.*)")
+_EXCEPTION = re.compile(r"(?:^|[\])] )(?P<message>(?:\w+\.)*+(?:\w*(?:Error|Exception): \S.*|AssertionError$))")
 _TRACEBACK_PART = re.compile(r"\s{2}|\s*$|\s*Traceback \(|During handling|The above exception")
 _SOURCE_SUFFIX = re.compile(r" \(\w+\.py:\d+:[\w.]+\)$")
+_SOURCE_CODE = re.compile(r"(?:^|[\])] ) {4,}(?:raise \w|File \")")
 _VARYING = re.compile(r"\b\w*\d\w*\b")
 
 
@@ -33,6 +34,11 @@ def clean(raw: bytes) -> tuple[str, str]:
     assert prefix, "every part of the pattern is optional"
     stream = prefix["compose"] or prefix["pod"] or prefix["unit"] or ""
     return stream, _SOURCE_SUFFIX.sub("", line[prefix.end() :])
+
+
+def is_source_code(line: str) -> bool:
+    """A traceback quotes the statement that raised, message and all, but without its numbers."""
+    return "    " in line and bool(_SOURCE_CODE.search(line))
 
 
 def error_message(line: str) -> tuple[str, bool] | None:

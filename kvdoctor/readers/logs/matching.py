@@ -1,0 +1,63 @@
+"""Deciding which signatures a line matches."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+from kvdoctor.readers.logs.tracebacks import Above
+from kvdoctor.upstream.signatures import Signature, known_signatures
+
+ERROR_FRAGMENTS = ("ERROR", "CRITICAL", "FATAL", "Error: ", "Exception: ", "AssertionError")
+
+Fields = dict[str, str]
+Match = tuple[Signature, Fields]
+
+_compiled = cache(re.compile)
+
+
+class Matcher:
+    def __init__(self, signatures: list[Signature]) -> None:
+        by_fragment: dict[str, list[int]] = {fragment: [] for fragment in ERROR_FRAGMENTS}
+        for index, signature in enumerate(signatures):
+            for fragment in signature.find:
+                by_fragment.setdefault(fragment, []).append(index)
+        self._signatures = signatures
+        self._candidates = list(by_fragment.values())
+        self._automaton = BytesAhoCorasick([text.encode() for text in by_fragment], implementation=Implementation.DFA)
+
+    def search(self, data: bytes | memoryview) -> list[tuple[int, int, int]]:
+        """The number, start and end of every fragment in the data."""
+        return self._automaton.find_matches_as_indexes(data, overlapping=True)
+
+    def match(self, raw: bytes, line: str, above: Above, earlier: Callable[[str], Fields | None]) -> list[Match]:
+        """`earlier` gives the fields of a signature that the same process has logged."""
+        candidates = sorted({index for fragment, _, _ in self.search(raw) for index in self._candidates[fragment]})
+        found = []
+        for index in candidates:
+            signature = self._signatures[index]
+            inherited = earlier(signature.after) if signature.after else {}
+            if inherited is None or not (in_line := _compiled(signature.pattern).search(line)):
+                continue
+            fields = inherited | in_line.groupdict("")
+            if not signature.traceback:
+                found.append((signature, fields))
+            elif in_frames := _compiled(signature.traceback).search(above.frames):
+                found.append((signature, fields | in_frames.groupdict("")))
+        return _most_specific(found) if len(found) > 1 else found
+
+
+def _most_specific(found: list[Match]) -> list[Match]:
+    overridden = {name for signature, _ in found for name in signature.overrides}
+    found = [match for match in found if match[0].id not in overridden]
+    preferred: Iterable[list[Match]] = (
+        [match for match in found if match[0].harmless],
+        [match for match in found if not match[0].fallback],
+    )
+    return next(filter(None, preferred), found)
+
+
+@cache
+def matcher_for(site_files: tuple[str, ...]) -> Matcher:
+    return Matcher(known_signatures(site_files).lines)

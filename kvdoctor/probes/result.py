@@ -64,6 +64,8 @@ class ProbeResult(Struct, kw_only=True):
     legs: list[Leg] = []
     findings: list[Finding] = []
     gaps: list[Gap] = []
+    proven: list[str] = []
+    """What the legs that passed add up to. That a server answered is not among it."""
 
     @property
     def failed(self) -> bool:
@@ -72,7 +74,7 @@ class ProbeResult(Struct, kw_only=True):
     @property
     def passed(self) -> bool:
         """Something was proven and nothing failed. What stayed unproven is in `gaps`."""
-        return not self.failed and any(leg.verdict is Verdict.PASSED for leg in self.legs)
+        return bool(self.proven) and not self.failed
 
 
 def format_time(seconds: float) -> str:

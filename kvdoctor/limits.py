@@ -8,4 +8,5 @@ DECOMPRESSED_BYTES = 16 * 1024 * MIB
 LOG_LINE_BYTES = 64 * 1024  # The rest of a longer line is not searched.
 NESTING_DEPTH = 100
 YAML_ALIAS_NODES = 1_000_000  # Values that aliases may expand to.
+EXPANSION_CHARACTERS = 1_000_000  # What the variables in one value may expand to.
 FILES = 20_000

@@ -1,11 +1,12 @@
 """What `pip install` lines say is installed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kvdoctor.launch.flags import Argument
 from kvdoctor.launch.programs import executable_name
-from kvdoctor.model import Install, Setting
+from kvdoctor.launch.variables import numbered_lines
+from kvdoctor.model import UNKNOWN, Install, Setting
 
 _REQUIREMENT = re.compile(r"([A-Za-z][\w.-]*)(?:\[[^\]]*\])?\s*(?:===?\s*([\w.+!-]+)\s*(?:;.*)?$|[<>=~!@;\ufffc]|$)")
 _WHEEL = re.compile(r"([A-Za-z][\w.]*)-(\d[\w.+%]*)-.*\.whl")
@@ -33,18 +34,28 @@ def is_pip_install(words: Sequence[str]) -> bool:
     return any(re.fullmatch(r"pip[\d.]*", executable_name(word)) for word in words[: words.index("install", 1)])
 
 
-def read_pip_install(arguments: Sequence[Argument]) -> tuple[list[Install], dict[str, Setting]]:
+def read_pip_install(
+    arguments: Sequence[Argument], file: Callable[[str], Argument | None]
+) -> tuple[list[Install], dict[str, Setting]]:
+    """A package that is replaced by one of no stated version gets a version that is not `known`."""
     words = [argument.text for argument in arguments]
     no_deps = next((argument for argument in arguments if argument.text in ("--no-deps", "--no-dependencies")), None)
     installs: list[Install] = []
     versions: dict[str, Setting] = {}
+    upgrades = not {"-U", "--upgrade", "--force-reinstall"}.isdisjoint(words)
+    wanted: list[Argument] = []
     for position in range(words.index("install") + 1, len(words)):
         argument, previous = arguments[position], words[position - 1]
-        if previous in ("-r", "--requirement"):
+        if previous not in ("-r", "--requirement"):
+            wanted += [] if _TAKES_VALUE.fullmatch(previous) else [argument]
+        elif listed := file(argument.text):
+            wanted += [Argument(line.partition(" #")[0].strip(), origin) for origin, line in numbered_lines(listed)]
+        else:
             installs.append(Install(REQUIREMENTS_FILE, argument.origin))
-        elif not _TAKES_VALUE.fullmatch(previous) and (requirement := parse_requirement(argument.text)):
+    for argument in wanted:
+        if requirement := parse_requirement(argument.text):
             package, version = requirement
             installs.append(Install(package, (no_deps or argument).origin, with_dependencies=not no_deps))
-            if version:
-                versions[package] = Setting(package, version, argument.origin)
+            if version or upgrades or re.search(r"[<>=@/]", argument.text):
+                versions[package] = Setting(package, version or UNKNOWN, argument.origin)
     return installs, versions

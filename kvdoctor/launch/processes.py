@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from kvdoctor.launch.flags import Argument
 from kvdoctor.launch.images import image_program, image_versions
 from kvdoctor.launch.programs import VLLM, Invocation, executable_name, find_program, invoke
-from kvdoctor.model import Component, Snapshot
+from kvdoctor.model import Component, MountKind, Platform, Setting, Snapshot
 
 SHELLS = ("sh", "bash", "dash", "ash", "zsh")
+CONTAINER_TOOLS = ("docker", "podman", "nerdctl", "nvidia-docker")
 
 
 class Surroundings:
@@ -20,6 +21,8 @@ class Surroundings:
         self.assumed = assumed
         self.depth = 0
         """How many scripts are being followed, one inside another."""
+        self.builds: dict[str, list[Setting]] = {}
+        """The flags of each `docker build` so far, by the image's name."""
 
     def file(self, path: str) -> Argument | None:
         """The text of a file that a command names, with the origin of its first line."""
@@ -34,10 +37,13 @@ def launch(template: Component, arguments: Sequence[Argument], surroundings: Sur
         return [running(template, invoke(program, arguments[start:]), words)]
     if not words:
         return []
+    from kvdoctor.launch.docker_run import launch_docker
     from kvdoctor.launch.scripts import launch_script, launch_wrapped
 
+    if executable_name(words[0]) in CONTAINER_TOOLS:
+        return launch_docker(template, arguments, surroundings)
     if executable_name(words[0]) not in SHELLS:
-        script = surroundings.file(words[0])
+        script = surroundings.file(outside_path(template, words[0]))
         if script:
             return launch_script(template, script, surroundings, words[1:])
         return launch_wrapped(template, arguments, surroundings)
@@ -45,7 +51,7 @@ def launch(template: Component, arguments: Sequence[Argument], surroundings: Sur
     if position is None:
         return []
     inline = any(word[1:].isalpha() and "c" in word for word in words[1:position] if word.startswith("-"))
-    script = arguments[position] if inline else surroundings.file(words[position])
+    script = arguments[position] if inline else surroundings.file(outside_path(template, words[position]))
     return launch_script(template, script, surroundings, words[position + 1 + inline :]) if script else []
 
 
@@ -83,6 +89,16 @@ def running(template: Component, invocation: Invocation, words: list[str]) -> Co
         flags=invocation.flags,
         flags_complete=invocation.complete,
     )
+
+
+def outside_path(component: Component, path: str) -> str:
+    """Where a file that is mounted or copied into a container comes from."""
+    for mount in reversed(component.container.mounts):
+        if mount.kind is MountKind.HOST and f"{path}/".startswith(f"{mount.path}/"):
+            return mount.source + path.removeprefix(mount.path)
+        if mount.kind is MountKind.CONFIG and mount.path == path and component.platform is not Platform.KUBERNETES:
+            return mount.source
+    return path
 
 
 def _is_shell_option(word: str, previous: str) -> bool:

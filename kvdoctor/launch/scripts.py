@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from kvdoctor.errors import InputError
 from kvdoctor.launch.flags import Argument
 from kvdoctor.launch.packages import is_pip_install, read_pip_install
-from kvdoctor.launch.processes import SHELLS, Surroundings, launch
+from kvdoctor.launch.processes import CONTAINER_TOOLS, SHELLS, Surroundings, launch, outside_path
 from kvdoctor.launch.programs import executable_name, find_program
-from kvdoctor.model import UNKNOWN, Component, Gap, Origin, Setting
-from kvdoctor.shell import Command, Run, ShellError, Word, interpret, unwrap
+from kvdoctor.model import UNKNOWN, Component, Gap, Install, Origin, Setting
+from kvdoctor.shell import Command, Run, ShellError, Word, WrittenFile, interpret, unwrap
 
 _MOST_NESTED_SCRIPTS = 4
 
@@ -68,11 +68,32 @@ def launch_script(
     return components
 
 
+def installed_by(
+    script: Argument, env: dict[str, str], surroundings: Surroundings
+) -> tuple[list[Install], dict[str, Setting]]:
+    """What a script installs on its first way through. Raises InputError past a limit."""
+    installs: list[Install] = []
+    versions: dict[str, Setting] = {}
+    if "pip" not in script.text:
+        return installs, versions
+    try:
+        runs = interpret(script.text, env=env, first_line=script.origin.line or 1, wanted=_matters).runs
+    except ShellError as error:
+        raise InputError(str(error), error.line) from None
+    for command in runs[0].commands if runs else ():
+        if is_pip_install([word.text for word in command.words]):
+            source = script.origin.source
+            arguments = [Argument(word.text, Origin(source, max(word.line, command.line))) for word in command.words]
+            more, pinned = read_pip_install(arguments, surroundings.file)
+            installs, versions = installs + more, versions | pinned
+    return installs, versions
+
+
 def _matters(command: Command) -> bool:
     words = [word.text for word in command.words]
     if not words:
         return False
-    runs_script = words[0].endswith(".sh") or executable_name(words[0]) in SHELLS
+    runs_script = words[0].endswith(".sh") or executable_name(words[0]) in (*SHELLS, *CONTAINER_TOOLS)
     return bool(find_program(words)) or is_pip_install(words) or runs_script
 
 
@@ -93,7 +114,7 @@ class _ScriptRun:
                 Argument(word.text, self._at(word.line or command.line), word.inputs) for word in command.words
             ]
             if is_pip_install([argument.text for argument in arguments]):
-                installs, versions = read_pip_install(arguments)
+                installs, versions = read_pip_install(arguments, self._surroundings.file)
                 template = replace(
                     template, installs=[*template.installs, *installs], versions=template.versions | versions
                 )
@@ -108,7 +129,7 @@ class _ScriptRun:
             components += launch(process, arguments, self._surroundings)
         self._keep_written_files(run, components)
         if name_by_program:
-            _name_by_program(components)
+            _name_by_program([each for each in components if each.name == template.name])
         return components
 
     def _at(self, line: int) -> Origin:
@@ -127,17 +148,22 @@ class _ScriptRun:
 
         for component in components:
             for program, path in named_config_files(component):
-                if (written := run.files.get(path)) and written.text.strip() != UNKNOWN:
+                if (written := _written(run, outside_path(component, path))) and written.text.strip() != UNKNOWN:
                     file = embedded_config_file(written.text, self._at(written.line), path, component.scope)
                     if file and file.program == program:
                         attach_config(component, file)
 
 
+def _written(run: Run, path: str) -> WrittenFile | None:
+    """A script often writes a file by a relative path and names it by an absolute one."""
+    alike = [file for name, file in run.files.items() if PurePosixPath(name).name == PurePosixPath(path).name]
+    return run.files.get(path) or (alike[0] if len(alike) == 1 else None)
+
+
 def _name_by_program(components: list[Component]) -> None:
     seen: Counter[str] = Counter()
     for component in components:
-        if not component.container.image:
-            word = component.role.value if component.program.startswith("lmcache") else component.program
-            seen[word] += 1
-            suffix = f"-{seen[word]}" if seen[word] > 1 else ""
-            component.name = component.workload = f"{component.name}:{word}{suffix}"
+        word = component.role.value if component.program.startswith("lmcache") else component.program
+        seen[word] += 1
+        suffix = f"-{seen[word]}" if seen[word] > 1 else ""
+        component.name = component.workload = f"{component.name}:{word}{suffix}"

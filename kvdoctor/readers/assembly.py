@@ -1,27 +1,42 @@
 """Joining what the files of a folder say: a log to its manifest, a config file to the process that names it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
 from kvdoctor.effective.topology import same_namespace
-from kvdoctor.model import Basis, Component, ConfigFile, MountKind, Origin, Role, Setting, Snapshot
+from kvdoctor.launch.processes import outside_path
+from kvdoctor.model import Basis, Component, ConfigFile, MountKind, Origin, Role, Service, Setting, Snapshot
 from kvdoctor.options import Options
 from kvdoctor.readers.config_files import attach_config, named_config_files
-from kvdoctor.readers.joining import best_matches, join_signals
+from kvdoctor.readers.contexts import apply_contexts, combine_contexts
+from kvdoctor.readers.joining import join_signals
+from kvdoctor.readers.sightings import join_sightings
 
 
-def assemble(snapshot: Snapshot, options: Options) -> Snapshot:
+def assemble(
+    snapshot: Snapshot, options: Options, sightings: Sequence[Component] = (), listed: Sequence[Service] = ()
+) -> Snapshot:
     scopes: dict[str, list[Component]] = defaultdict(list)
     files: dict[str, list[ConfigFile]] = defaultdict(list)
     for component in snapshot.components:
         scopes[component.scope].append(component)
     for file in snapshot.config_files:
         files[file.scope].append(file)
-    components = [each for scope in {**scopes, **files} for each in _assemble_scope(scopes[scope], files[scope])]
+    seen: dict[str, list[Component]] = defaultdict(list)
+    for sighting in sightings:
+        seen[sighting.scope].append(sighting)
+    components = [
+        each
+        for scope in {**scopes, **files, **seen}
+        for each in _assemble_scope(scopes[scope], files[scope], seen[scope])
+    ]
+    described = {(service.scope, service.name) for service in snapshot.services}
+    services = [*snapshot.services, *(each for each in listed if (each.scope, each.name) not in described)]
     assume_versions(components, options)
-    return replace(snapshot, components=components, config_files=[])
+    return replace(snapshot, components=components, services=services, config_files=[])
 
 
 def assume_versions(components: list[Component], options: Options) -> None:
@@ -34,16 +49,21 @@ def assume_versions(components: list[Component], options: Options) -> None:
                     component.versions = {package: stated} | component.versions
 
 
-def _assemble_scope(components: list[Component], files: list[ConfigFile]) -> list[Component]:
+def _assemble_scope(
+    components: list[Component], files: list[ConfigFile], sightings: list[Component]
+) -> list[Component]:
+    for component in components:
+        component.versions = {name: version for name, version in component.versions.items() if version.known}
     by_basis = {basis: [each for each in components if each.basis is basis] for basis in Basis}
     launches = by_basis[Basis.LAUNCH]
     launches += [each for each in by_basis[Basis.DECLARATION] if not _adopt_rendered(each, launches)]
     hosts = [each for each in by_basis[Basis.SIGNALS] if each.role is Role.HOST]
     processes = join_signals(launches, [each for each in by_basis[Basis.SIGNALS] if each.role is not Role.HOST])
-    unused = _apply_contexts(by_basis[Basis.CONTEXT], processes)
-    processes += _attach_config_files(files, processes)
-    if unused and processes:
-        unused = _apply_contexts(unused, processes)
+    processes += join_sightings(sightings, processes)
+    unused = apply_contexts(by_basis[Basis.CONTEXT], processes)
+    stand_ins = _attach_config_files(files, processes)
+    processes += stand_ins
+    unused = combine_contexts(apply_contexts(unused, stand_ins))
     return [*processes, *join_signals([], hosts), *unused]
 
 
@@ -75,22 +95,6 @@ def _adopt_rendered(declaration: Component, launches: list[Component]) -> bool:
     return bool(rendered)
 
 
-def _apply_contexts(contexts: list[Component], processes: list[Component]) -> list[Component]:
-    """Package lists and variable files describe the processes that they are named after, or else all of them."""
-    python = [each for each in processes if each.role not in (Role.STORE, Role.DAEMON)]
-    if not python:
-        return contexts
-    targets = [(context, best_matches(context, python)) for context in contexts]
-    for context, matches in sorted(targets, key=lambda pair: len(pair[1])):
-        for process in matches:
-            # A package list of a bare machine says nothing of a container whose image has a version.
-            process.versions = context.versions | process.versions
-            process.installs = [*context.installs, *process.installs]
-            if not process.container.image and process.role is not Role.ROUTER:
-                process.env = [*context.env, *process.env]
-    return []
-
-
 def _attach_config_files(files: list[ConfigFile], processes: list[Component]) -> list[Component]:
     """Returns a stand-in engine for each file that no process can be shown to read."""
     unread = dict.fromkeys(files)
@@ -119,7 +123,7 @@ def _attach_config_files(files: list[ConfigFile], processes: list[Component]) ->
 def _named_file(files: list[ConfigFile], path: str, process: Component) -> ConfigFile | None:
     covering = [mount for mount in process.container.mounts if f"{path}/".startswith(f"{mount.path}/")]
     mount = max(covering, key=lambda each: len(each.path), default=None)
-    name = PurePosixPath(mount.source if mount and mount.kind is MountKind.HOST and mount.path == path else path).name
+    name = PurePosixPath(outside_path(process, path)).name
     if mount and mount.kind is MountKind.CONFIG:
         held = [
             file for file in files if file.volume == mount.source and same_namespace(file.namespace, process.namespace)

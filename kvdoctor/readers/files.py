@@ -9,10 +9,13 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+from msgspec.structs import replace
+
 from kvdoctor import limits
 from kvdoctor.errors import InputError
 from kvdoctor.model import Snapshot
 from kvdoctor.options import Options
+from kvdoctor.readers import package_lists
 from kvdoctor.readers.assembly import assemble
 from kvdoctor.readers.decoding import decode, utf8_blocks
 from kvdoctor.readers.formats import read_document
@@ -47,6 +50,7 @@ class FileSource(Source):
             with _reporting(document.source, intake):
                 if not _read_parts(document, intake):
                     unrecognised[document.source] = None
+        intake.settle_offers()
         for scope, objects in intake.kubernetes.items():
             read_objects(objects, scope, intake)
         for document, read in intake.deferred:
@@ -54,7 +58,7 @@ class FileSource(Source):
                 read()
         if skipped := [source for source in unrecognised if source not in intake.referenced]:
             intake.skip(listing(skipped), "nothing in it is a setting, log line or reading that kvdoctor knows")
-        return assemble(intake.snapshot, self._options)
+        return assemble(intake.snapshot, self._options, intake.sightings, intake.listed_services)
 
 
 @contextmanager
@@ -95,8 +99,9 @@ def _load(path: str, intake: Intake) -> list[Document]:
 
 def _read_parts(document: Document, intake: Intake) -> bool:
     parts, prose = split_paste(document)
-    recognised = bool(prose and scanning.read(prose, intake))
-    for part in parts:
+    recognised = bool(prose and any([scanning.read(prose, intake), package_lists.read(prose, intake)]))
+    for number, each in enumerate(parts, 1):
+        part = replace(each, part=number) if len(parts) > 1 else each
         try:
             recognised |= read_document(part, intake)
         except InputError as error:

@@ -4,7 +4,21 @@ import re
 from collections.abc import Callable
 
 from kvdoctor.errors import InputError
-from kvdoctor.readers import config_files, metrics, production_stack, redis_info, replies, scripts
+from kvdoctor.readers import (
+    compose,
+    config_files,
+    dockerfiles,
+    env_files,
+    machines,
+    makefiles,
+    metrics,
+    package_lists,
+    production_stack,
+    redis_info,
+    replies,
+    scripts,
+    tables,
+)
 from kvdoctor.readers.intake import Document, Intake
 from kvdoctor.readers.kubernetes import describe, objects
 from kvdoctor.readers.logs import scanning
@@ -19,17 +33,21 @@ TEXT_READERS: tuple[TextReader, ...] = (
     metrics.read,
     redis_info.read,
     describe.read,
+    dockerfiles.read,
+    makefiles.read,
 )
 """Formats that a glance tells apart. They are tried before YAML, which many of them would pass for."""
 
 TREE_READERS: tuple[TreeReader, ...] = (
     objects.read,
     production_stack.read,
+    compose.read,
     replies.read,
     config_files.read,
 )
 
-LAST_READERS: tuple[TextReader, ...] = (scripts.read,)
+OUTPUT_READERS: tuple[TextReader, ...] = (tables.read, machines.read, package_lists.read, scanning.read)
+"""One text may hold the output of several commands, so each of these sees all of it."""
 
 _TREE_START = re.compile(
     r"""(?:\s*(?:#[^\n]*|---[^\n]*|%YAML[^\n]*)\n)*+\s*(?:\{|\[\s*[{"]|(?:- +)?["']?[\w./-]+["']?:\s)"""
@@ -54,7 +72,8 @@ def read_document(document: Document, intake: Intake) -> bool:
             malformed = error if certainly else None
     if malformed and _CERTAINLY_A_TREE.search(document.text) and not document.text.lstrip().startswith("{"):
         raise malformed
-    if any(read(document, intake) for read in LAST_READERS) or scanning.read(document, intake):
+    commands = scripts.read(document, intake) or env_files.read(document, intake)
+    if any([commands, *(read(document, intake) for read in OUTPUT_READERS)]):
         return True
     if malformed:
         raise malformed

@@ -1,14 +1,16 @@
 """What a reader is given, and where it puts what it finds."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import PurePath
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kvdoctor.launch.flags import Argument
 from kvdoctor.launch.processes import Surroundings
-from kvdoctor.model import Basis, Component, Gap, Origin, Role, Snapshot
+from kvdoctor.model import Basis, Component, Gap, Origin, Platform, Role, Service, Snapshot
 from kvdoctor.options import Options
 from kvdoctor.readers.tree import Node
 
@@ -23,6 +25,16 @@ class Document(Struct, frozen=True):
     """0 for a live reply, whose lines nobody can look up."""
     command: str = ""
     """What was typed at the prompt above it, if that was pasted too."""
+    part: int = 0
+    """Its number among the parts of a paste, when there are several."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.source}#{self.part}" if self.part else self.source
+
+    @property
+    def file(self) -> Argument:
+        return Argument(self.text, self.origin())
 
     @property
     def filename(self) -> str:
@@ -42,6 +54,17 @@ class Document(Struct, frozen=True):
             name=self.source, role=role, basis=basis, program=program, origin=self.origin(), scope=self.scope
         )
 
+    def launch_template(self) -> Component:
+        """For the processes that it starts on one machine."""
+        return replace(
+            self.component(Role.UNKNOWN, Basis.LAUNCH),
+            name=self.name,
+            workload=self.name,
+            platform=Platform.PROCESS,
+            network=self.name,
+            env_complete=True,
+        )
+
 
 class Intake:
     def __init__(self, options: Options) -> None:
@@ -49,8 +72,13 @@ class Intake:
         self.snapshot = Snapshot()
         self.documents: dict[tuple[str, str], Document] = {}
         """Every file that is not a log, by scope and file name, for the files that refer to one another."""
-        self.referenced: set[str] = set()
-        """The sources that were read as part of another file."""
+        self.referenced: dict[str, set[str]] = defaultdict(set)
+        """For each source that was read as part of other files, those files."""
+        self.sightings: list[Component] = []
+        """Each holds one instance, of which a table or the kernel gives only the name and the state."""
+        self.listed_services: list[Service] = []
+        """From tables. A manifest of the same Service says more."""
+        self._offered: dict[str, list[Component]] = defaultdict(list)
         self.kubernetes: dict[str, list[Node]] = defaultdict(list)
         """Objects by scope. They refer to one another, so they are read together."""
         self.deferred: list[tuple[Document, Callable[[], None]]] = []
@@ -59,15 +87,31 @@ class Intake:
     def add(self, *components: Component) -> None:
         self.snapshot.components += components
 
+    def offer(self, document: Document, components: list[Component]) -> None:
+        """What a file means by itself. It gives way to the reading of a file that uses this one."""
+        self._offered[document.source] += components
+
+    def settle_offers(self) -> None:
+        for source, components in self._offered.items():
+            users = self.referenced.get(source, set()) - self._used_by(source)
+            if not any(self._offered.get(user) for user in users):
+                self.add(*components)
+        self._offered.clear()
+
+    def _used_by(self, source: str) -> set[str]:
+        return {user for user in self.referenced.get(source, ()) if source in self.referenced.get(user, ())}
+
     def skip(self, what: str, why: str) -> None:
         self.snapshot.gaps.append(Gap(what, why))
 
     def sibling(self, document: Document, path: str) -> Document | None:
-        """The input that a path names. Only its last part counts, since files are rarely given where they run."""
-        found = self.documents.get((document.scope, PurePath(path).name))
+        """The input that a path names. Failing that, one of its name: files are rarely given where they run."""
+        relative = PurePath(os.path.normpath(PurePath(document.scope, path)))
+        found = self.documents.get((str(relative.parent), relative.name))
+        found = found or self.documents.get((document.scope, relative.name))
         if not found or found.source == document.source:
             return None
-        self.referenced.add(found.source)
+        self.referenced[found.source].add(document.source)
         return found
 
 
@@ -81,4 +125,4 @@ class Folder(Surroundings):
 
     def file(self, path: str) -> Argument | None:
         found = self._intake.sibling(self._document, path)
-        return Argument(found.text, found.origin()) if found else None
+        return found.file if found else None

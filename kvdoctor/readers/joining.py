@@ -79,7 +79,8 @@ def _names(process: Component) -> set[str]:
         *process.hostnames,
         *(each.name for each in process.instances[:50]),
     )
-    return _words(*names, process.role, process.program) | _ROLE_WORDS.get(process.role, set())
+    program = process.program if process.role is not Role.ROUTER else ""
+    return _words(*names, process.role, program) | _ROLE_WORDS.get(process.role, set())
 
 
 def _launch_of(signal: Component, launches: list[Component]) -> Component | None:

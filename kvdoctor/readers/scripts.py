@@ -4,15 +4,15 @@ import re
 
 from msgspec.structs import replace
 
-from kvdoctor.launch.flags import Argument
 from kvdoctor.launch.programs import PROGRAMS
-from kvdoctor.model import Basis, Platform, Role
 from kvdoctor.readers.intake import Document, Folder, Intake
 from kvdoctor.readers.logs.scanning import looks_like_log
+from kvdoctor.readers.slurm import allocation
 
 _SHEBANG = re.compile(r"\s*#!.*\b(?:ba|da|z|k)?sh\b")
 _LAUNCH = re.compile(
     "|".join(re.escape(command).replace(r"\ ", r"[\s\\]+") for program in PROGRAMS for command in program.commands)
+    + r"|\b(?:docker|podman|nerdctl)(?: container)? run\b"
 )
 _NOT_SHELL = (".py", ".go", ".js", ".ts", ".rs", ".rst", ".html", ".toml", ".ipynb")
 
@@ -35,13 +35,7 @@ def read(document: Document, intake: Intake) -> bool:
 def _read(document: Document, intake: Intake) -> bool:
     from kvdoctor.launch.scripts import launch_script
 
-    template = replace(
-        document.component(Role.UNKNOWN, Basis.LAUNCH),
-        platform=Platform.PROCESS,
-        network=document.source,
-        env_complete=True,
-    )
-    script = Argument(document.text, document.origin())
-    components = launch_script(template, script, Folder(document, intake), None, name_by_program=True)
-    intake.add(*components)
+    template = replace(document.launch_template(), container=allocation(document))
+    components = launch_script(template, document.file, Folder(document, intake), None, name_by_program=True)
+    intake.offer(document, components)
     return bool(components)

@@ -1,0 +1,134 @@
+"""Docker Compose files."""
+
+from msgspec.structs import replace
+
+from kvdoctor.launch.docker import DockerContainer, amount
+from kvdoctor.launch.dockerfile import Image, build_image
+from kvdoctor.launch.flags import Argument
+from kvdoctor.launch.variables import interpolate, read_env_file, split_words
+from kvdoctor.model import Component, Platform, Setting
+from kvdoctor.readers.intake import Document, Folder, Intake
+from kvdoctor.readers.tree import Node
+
+
+def read(tree: Node, document: Document, intake: Intake) -> bool:
+    services = _services(tree)
+    if not services:
+        return False
+    project = _Project(document, intake)
+    components = [each for name, service in services.items() for each in project.start(name, service)]
+    intake.offer(document, components)
+    return bool(components)
+
+
+def _services(tree: Node) -> dict[str, Node]:
+    """People also paste the services without `services:` above them, or the body of one."""
+    if "services" in tree:
+        return dict(tree["services"].items())
+    if isinstance(tree["image"].value, str) and any(key in tree for key in ("environment", "shm_size", "ipc")):
+        return {tree["container_name"].text or "service": tree}
+    return {
+        name: service
+        for name, service in tree.items()
+        if isinstance(service["image"].value, str)
+        and any(key in service for key in ("environment", "command", "entrypoint"))
+        and not any(key in service for key in ("env", "args", "resources"))
+    }
+
+
+class _Project:
+    def __init__(self, document: Document, intake: Intake) -> None:
+        self._outside = replace(document.launch_template(), platform=Platform.DOCKER)
+        self._folder = Folder(document, intake)
+        dotenv = self._folder.file(".env")
+        self._values = {each.name: each.value for each in (read_env_file(dotenv) if dotenv else ())}
+        self._values |= intake.options.variables
+
+    def start(self, name: str, service: Node) -> list[Component]:
+        docker = DockerContainer(replace(self._outside, origin=service.origin), name, self._folder)
+        aliases = [alias for _, network in service["networks"].items() for alias in network["aliases"]]
+        names = (service["container_name"], service["hostname"], *aliases)
+        docker.template.hostnames += [self._text(each) for each in names if each]
+        docker.template.replicas = (service.at("deploy.replicas") or service["scale"]).integer
+        self._add_variables(service, docker)
+        self._add_resources(service, docker)
+        self._add_mounts(service, docker)
+        docker.set_network(self._option(service, "network_mode"))
+        if service["profiles"] and docker.container.host_network:
+            docker.template.network += f" with {service['profiles'].text}"
+        for port in service["ports"]:
+            long_form = f"{self._text(port['published'])}:{self._text(port['target'])}"
+            docker.publish(Setting("ports", long_form if "target" in port else self._text(port), port.origin))
+        entrypoint = self._words(service["entrypoint"]) if service["entrypoint"] else None
+        return docker.start(self._image(service), entrypoint, self._words(service["command"]))
+
+    def _text(self, node: Node) -> str:
+        return interpolate(node.text, self._values)
+
+    def _option(self, parent: Node, path: str) -> Setting:
+        return Setting(path, self._text(parent.at(path)), parent.at(path).origin)
+
+    def _words(self, node: Node) -> list[Argument]:
+        if isinstance(node.value, list):
+            return [Argument(self._text(word), word.origin) for word in node]
+        return split_words(Argument(self._text(node), node.origin))
+
+    def _entries(self, node: Node) -> list[Argument]:
+        """A mapping, or a list of `NAME=VALUE`."""
+        listed = [Argument(self._text(entry), entry.origin) for entry in node]
+        return listed or [
+            Argument(f"{name}={self._text(value)}" if value else name, value.origin) for name, value in node.items()
+        ]
+
+    def _image(self, service: Node) -> Image:
+        build = service["build"]
+        dockerfile = None
+        if build:
+            context = (build["context"] if isinstance(build.value, dict) else build).text or "."
+            dockerfile = self._folder.file(f"{context}/{build['dockerfile'].text or 'Dockerfile'}")
+        if inline := build["dockerfile_inline"]:
+            dockerfile = Argument(self._text(inline), inline.origin)
+        if not dockerfile:
+            return Image(self._option(service, "image") if service["image"] else None)
+        pairs = (entry.text.partition("=") for entry in self._entries(build["args"]))
+        arguments = {name: value for name, sign, value in pairs if sign}
+        return build_image(dockerfile, arguments, self._folder, build["target"].text)
+
+    def _add_variables(self, service: Node, docker: DockerContainer) -> None:
+        for file in _one_or_many(service["env_file"]):
+            docker.add_env_file(self._text(file["path"] or file), literal=False)
+        docker.template.env_complete &= "extends" not in service
+        for entry in self._entries(service["environment"]):
+            docker.set_variable(entry, self._values.get(entry.text))
+
+    def _add_resources(self, service: Node, docker: DockerContainer) -> None:
+        container = docker.container
+        limits = (amount(self._option(service, path)) for path in ("deploy.resources.limits.memory", "mem_limit"))
+        container.memory_limit = next(filter(None, limits), None)
+        container.runtime_class, container.privileged = service["runtime"].text, service["privileged"].true
+        if service["gpus"].text == "all":
+            docker.set_gpus(self._option(service, "gpus"))
+        for device in (*service.at("deploy.resources.reservations.devices"), *service["gpus"]):
+            if ids := ",".join(self._text(each) for each in device["device_ids"]):
+                docker.set_gpus(Setting("device_ids", f"device={ids}", device["device_ids"].origin))
+            else:
+                docker.set_gpus(Setting("count", self._text(device["count"]) or "all", device["count"].origin))
+
+    def _add_mounts(self, service: Node, docker: DockerContainer) -> None:
+        for volume in service["volumes"]:
+            option, target = Setting("volumes", self._text(volume), volume.origin), self._text(volume["target"])
+            if not target:
+                docker.add_volume(option)
+            elif volume["type"].text == "tmpfs":
+                docker.add_tmpfs(target, self._option(volume, "tmpfs.size"))
+            else:
+                docker.add_mount(option, self._text(volume["source"]), target)
+        for tmpfs in _one_or_many(service["tmpfs"]):
+            docker.add_tmpfs_option(Setting("tmpfs", self._text(tmpfs), tmpfs.origin))
+        docker.set_ipc(self._option(service, "ipc"))
+        if service["shm_size"]:
+            docker.set_shm_size(self._option(service, "shm_size"))
+
+
+def _one_or_many(node: Node) -> list[Node]:
+    return [node] if isinstance(node.value, str) else list(node)

@@ -1,0 +1,71 @@
+"""Giving package lists and variable files to the processes that they describe."""
+
+from pathlib import PurePath
+
+from kvdoctor.launch.images import image_versions
+from kvdoctor.model import Basis, Component, Role
+from kvdoctor.readers.joining import best_matches
+
+_ENGINE_VARIABLES = ("LMCACHE_", "VLLM_", "SM_VLLM_", "AIBRIX_KV_CACHE_")
+
+
+def apply_contexts(contexts: list[Component], processes: list[Component]) -> list[Component]:
+    """Each describes the processes that it is named after, or else all of them. Returns those that describe none."""
+    targets = [(context, _described(context, processes)) for context in contexts]
+    for context, matches in sorted(targets, key=lambda pair: len(pair[1])):
+        for process in matches:
+            # A package list of a bare machine says nothing of a container whose image has a version.
+            process.versions = context.versions | process.versions
+            process.installs = [*context.installs, *process.installs]
+            if process.role is not Role.ROUTER and (context.container.image or not process.container.image):
+                process.env = [*context.env, *process.env]
+    return [context for context, matches in targets if not matches]
+
+
+def combine_contexts(contexts: list[Component]) -> list[Component]:
+    """With no process among the inputs, the packages and variables still describe an engine."""
+    routers = [each for each in contexts if _is_of_router(each)]
+    for router in routers:
+        router.role = Role.ROUTER
+    engines: list[Component] = []
+    for context in (each for each in contexts if each not in routers):
+        same = next((each for each in engines if not _overlap(each, context)), None)
+        if same:
+            same.versions, same.env = same.versions | context.versions, [*same.env, *context.env]
+            same.installs = [*same.installs, *context.installs]
+        else:
+            engines.append(context)
+    for engine in engines:
+        program = next((name for name in ("vllm", "sglang") if name in engine.versions), "")
+        if program or any(setting.name.startswith(_ENGINE_VARIABLES) for setting in engine.env):
+            engine.role, engine.program = Role.ENGINE, program or "vllm"
+    return [*engines, *routers]
+
+
+def _overlap(first: Component, second: Component) -> bool:
+    """Whether they give one package or variable different values, and so describe different processes."""
+    values = {setting.name: setting.value for setting in (*first.env, *first.versions.values())}
+    return any(values.get(each.name, each.value) != each.value for each in (*second.env, *second.versions.values()))
+
+
+def _is_of_router(context: Component) -> bool:
+    return any("router" in name.lower() for name in (PurePath(context.origin.source).name, *context.hostnames))
+
+
+def _described(context: Component, processes: list[Component]) -> list[Component]:
+    python = [each for each in processes if each.role not in (Role.STORE, Role.DAEMON)]
+    if "chart" in context.versions:
+        released = [each for each in python if any(f"{name}-" in each.name for name in context.hostnames)]
+        return released or python
+    if _is_of_router(context):
+        python = [each for each in python if each.role is Role.ROUTER]
+    elif "vllm-router" not in context.versions:
+        python = [each for each in python if each.role is not Role.ROUTER or not each.container.image]
+    if context.container.image:
+        # A Dockerfile can be the source of a private image only.
+        python = [each for each in python if each.basis is Basis.SIGNALS or _has_private_image(each)]
+    return best_matches(context, python)
+
+
+def _has_private_image(process: Component) -> bool:
+    return process.container.image is not None and not image_versions(process.container.image)

@@ -1,0 +1,37 @@
+"""A Dockerfile that no Compose file or script among the inputs builds."""
+
+import re
+
+from msgspec.structs import replace
+
+from kvdoctor.launch.dockerfile import build_image
+from kvdoctor.launch.images import image_versions
+from kvdoctor.launch.processes import launch_container
+from kvdoctor.model import Basis, Container, Role
+from kvdoctor.readers.intake import Document, Folder, Intake
+
+_START = re.compile(r"(?:[ \t]*+(?:#.*|ARG .*)?\n)*+[ \t]*FROM +\S")
+
+
+def read(document: Document, intake: Intake) -> bool:
+    if not _START.match(document.text):
+        return False
+    folder = Folder(document, intake)
+    image = build_image(document.file, intake.options.variables, folder)
+    # How the container is run is not known, so it is judged as a bare process that may be given more variables.
+    template = replace(
+        document.launch_template(),
+        env=image.env,
+        env_complete=False,
+        installs=image.installs,
+        versions=(image_versions(image.base) if image.base else {}) | image.versions,
+        container=Container(image=image.base, mounts=image.copies),
+    )
+    components = []
+    if image.entrypoint or image.command:
+        components = launch_container(template, image.entrypoint or [], image.command, folder)
+    components = [each for each in components if each.flags]
+    if not components and (template.versions or template.installs):
+        components = [replace(template, role=Role.UNKNOWN, basis=Basis.CONTEXT, network="")]
+    intake.offer(document, components)
+    return bool(components)

@@ -1,0 +1,87 @@
+"""What `nvidia-smi`, `free`, `df`, `ulimit` and /proc/meminfo say of a machine."""
+
+import re
+
+from kvdoctor.model import Amount, Basis, Filesystem, Gpu, GpuProcess, Machine, Role, Setting
+from kvdoctor.readers.intake import Document, Intake
+from kvdoctor.units import GIB, KIB, MIB, parse_binary_size
+
+_SIGN = re.compile(r"^[ \t]*(?:Mem:|MemTotal:|Filesystem |max locked memory|Max locked memory)|MiB", re.MULTILINE)
+_GPU = re.compile(r"\| +(\d{1,3}) +(\S.*?) +(?:On|Off|WDDM|TCC) +\| +[0-9A-Fa-f]+:")
+_GPU_MEMORY = re.compile(r"\| +(\d{1,9})MiB +/ +(\d{1,9})MiB +\|")
+_GPU_PROCESS = re.compile(r"\| +(\d{1,3}) +(?:\S+ +\S+ +)?(\d{1,9}) +[CGM+]+ +(\S.*?) +(?:(\d{1,9})MiB|N/A) +\|")
+_FILESYSTEM = re.compile(r"(\d[\d.,]*\w?) +\d[\d.,]*\w? +(\d[\d.,]*\w?) +\d+% +(/.*)")
+_LOCKED = re.compile(r"max locked memory +(?:\(kbytes, -l\) +(\d{1,20})|(\d{1,20}) +\S+ +bytes)", re.IGNORECASE)
+_FREE_UNITS = {"b": 1, "k": KIB, "m": MIB, "g": GIB}
+_LONGEST_ROW = 300
+
+
+def read(document: Document, intake: Intake) -> bool:
+    if not _SIGN.search(document.text) and not document.command.startswith("ulimit"):
+        return False
+    rows = [Setting("", line.strip(), origin) for origin, line in document.lines() if len(line) < _LONGEST_ROW]
+    machine = Machine(gpus=_gpus(rows), filesystems=_filesystems(rows))
+    for row in rows:
+        _read_memory(row, document.command, machine)
+    if machine == Machine():
+        return False
+    host = document.component(Role.HOST, Basis.SIGNALS)
+    host.machine = machine
+    intake.add(host)
+    return True
+
+
+def _gpus(rows: list[Setting]) -> list[Gpu]:
+    gpus: dict[int, Gpu] = {}
+    latest: Gpu | None = None
+    for row in rows:
+        if named := _GPU.match(row.value):
+            latest = gpus[int(named[1])] = Gpu(int(named[1]), row.origin, named[2])
+        elif (memory := _GPU_MEMORY.search(row.value)) and latest and latest.total is None:
+            latest.used, latest.total, latest.origin = int(memory[1]) * MIB, int(memory[2]) * MIB, row.origin
+        elif (process := _GPU_PROCESS.match(row.value)) and int(process[1]) in gpus:
+            used = int(process[4]) * MIB if process[4] else None
+            gpus[int(process[1])].processes.append(GpuProcess(int(process[2]), process[3], used))
+    return list(gpus.values())
+
+
+def _filesystems(rows: list[Setting]) -> list[Filesystem]:
+    filesystems = []
+    block: int | None = None
+    for row in rows:
+        if row.value.startswith("Filesystem "):
+            stated = re.search(r"(\w+)-blocks", row.value)
+            block = None if "Inodes" in row.value else parse_binary_size(stated[1]) if stated else 1
+        elif block and (match := _FILESYSTEM.search(f" {row.value}")):
+            total, available = (parse_binary_size(size.replace(",", ".")) for size in match.group(1, 2))
+            if total and available is not None:
+                filesystems.append(Filesystem(match[3], row.origin, total * block, available * block))
+    return filesystems
+
+
+def _read_memory(row: Setting, command: str, machine: Machine) -> None:
+    def reading(name: str, text: str, unit: int) -> Amount | None:
+        size = parse_binary_size(text.replace(",", "."))
+        return None if size is None else Amount(size * unit, Setting(name, text, row.origin))
+
+    label, *cells = row.value.split() or [""]
+    if label == "Mem:" and len(cells) >= 3 and (unit := _free_unit(cells[0], command)):
+        machine.memory_total = reading("total", cells[0], unit)
+        machine.memory_available = reading("available", cells[5], unit) if len(cells) == 6 else None
+    elif label == "MemTotal:":
+        machine.memory_total = reading("MemTotal", " ".join(cells), 1)
+    elif label == "MemAvailable:":
+        machine.memory_available = reading("MemAvailable", " ".join(cells), 1)
+    elif locked := _LOCKED.match(row.value):
+        machine.locked_memory_limit = reading("max locked memory", locked[1] or locked[2], KIB if locked[1] else 1)
+    elif re.fullmatch(r"ulimit +-[HS]?l", command.strip()) and label.isdecimal():
+        machine.locked_memory_limit = reading("ulimit -l", label, KIB)
+
+
+def _free_unit(total: str, command: str) -> int | None:
+    """Without the command, the one unit in which the total is between 8 GiB and 8 TiB."""
+    if not total.isdecimal():
+        return 1
+    if option := re.search(r"\bfree\b.* -(?:-|[tw]*)([bkmg])", command):
+        return _FREE_UNITS[option[1]]
+    return next((unit for unit in _FREE_UNITS.values() if 8 * GIB <= float(total) * unit < 8192 * GIB), None)

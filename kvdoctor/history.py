@@ -2,7 +2,7 @@
 
 from kvdoctor.effective.metrics import same_process, total
 from kvdoctor.forecast import continue_usage, forecast_usage
-from kvdoctor.model import Component, Resource, Role, Scrape, Usage
+from kvdoctor.model import Component, Outcome, Reading, Resource, Role, Scrape, Usage
 
 READINGS_KEPT = 4
 _ABSENCES_FORGIVEN = 5
@@ -27,10 +27,19 @@ class History:
 
     def extend(self, components: list[Component]) -> None:
         for component in components:
-            if previous := self._previous.get(component.name):
+            # A source that is slow gives the same reading twice.
+            if (previous := self._previous.get(component.name)) and previous is not component:
                 _continue(component, previous)
         self._previous = {component.name: component for component in components}
         self._extend_usage(components)
+
+    def shift(self, seconds: float) -> None:
+        """Move the past along with a clock that has jumped, so that rates and trends stay true."""
+        for page in (page for component in self._previous.values() for page in component.pages.values()):
+            for scrape in page:
+                scrape.time = scrape.time and scrape.time + seconds
+        for usage, _ in self._usage.values():
+            usage.readings = [Reading(reading.time + seconds, reading.used) for reading in usage.readings]
 
     def _extend_usage(self, components: list[Component]) -> None:
         # One scrape that times out must not cost an hour of history.
@@ -50,7 +59,9 @@ class History:
 
 
 def _continue(component: Component, previous: Component) -> None:
-    if component.role is Role.UNKNOWN:
+    # One that answers with garbage is not taken for what it was: that would count as examined.
+    answered = component.contact and component.contact.outcome is Outcome.ANSWERED
+    if component.role is Role.UNKNOWN and not answered:
         component.role, component.program = previous.role, previous.program
     component.pages = {name: _joined(previous.pages.get(name, []), page) for name, page in component.pages.items()}
 

@@ -30,5 +30,9 @@ class Source(ABC):
         """What stands for a reading that did not finish by the deadline."""
         return Snapshot(gaps=[Gap(self.name, f"no answer within {self.deadline:g} s")])
 
+    def changed(self) -> bool:
+        """For a source that is not live: whether reading it again would give something else."""
+        return False
+
     def close(self) -> None:  # noqa: B027 - most sources hold nothing
         """Release connections and stop background work."""

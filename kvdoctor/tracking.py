@@ -66,6 +66,7 @@ class _Cycle:
             if (name := unvisited.pop()) not in names:
                 names.add(name)
                 unvisited += self._seen_through.get(name, ())
+        names.update(evidence.source for evidence in finding.evidence)
         return _Witnesses(frozenset(names), self._gaps_about(names, finding))
 
     def is_blind_to(self, finding: Finding, witnesses: _Witnesses) -> bool:

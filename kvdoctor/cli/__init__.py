@@ -11,6 +11,7 @@ from kvdoctor.errors import KvdoctorError
 
 COMMANDS = {
     "check": "Diagnose once and name the root cause.",
+    "serve": "Run as an agent: export findings and metrics.",
     "explain": "List the checks, or describe one.",
     "demo": "Diagnose a bundled, recorded incident.",
 }

@@ -10,7 +10,7 @@ from kvdoctor import __version__, limits
 from kvdoctor.collectors.network import Unreachable, unreachable
 from kvdoctor.errors import KvdoctorError
 from kvdoctor.model import Outcome
-from kvdoctor.units import format_bytes
+from kvdoctor.units import format_bytes, parse_number
 
 # httpx imports its own command line, and with it rich and pygments, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
@@ -45,9 +45,10 @@ def get(client: httpx.Client, url: str, deadline: float) -> Reply:
     body = bytearray()
     try:
         with client.stream("GET", url, timeout=max(0.05, deadline - time.monotonic())) as response:
+            announced = parse_number(response.headers.get("Content-Length", "")) or 0
             for chunk in response.iter_raw():
                 body += chunk
-                if len(body) > limits.REPLY_BYTES:
+                if max(announced, len(body)) > limits.REPLY_BYTES:
                     raise KvdoctorError(f"its reply is larger than {format_bytes(limits.REPLY_BYTES)}")
                 if time.monotonic() > deadline:
                     raise Unreachable(Outcome.TIMED_OUT, "its reply came too slowly")

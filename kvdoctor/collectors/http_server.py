@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
@@ -47,7 +48,10 @@ class HttpServer(Target):
         self._base = urlunsplit((parts.scheme, parts.netloc, base, "", ""))
         self._page = url if self._is_page else f"{self._base}/metrics"
         # The token was given for the addresses that the user named, and for no other.
-        self._client = open_client(parts.scheme == "https", "" if named_by else options.token, options.ca_file)
+        self._connect = partial(
+            open_client, parts.scheme == "https", "" if named_by else options.token, options.ca_file
+        )
+        self._client = self._connect()
         self._replies: dict[str, Reply] = {}
         self._started: float | None = None
         self._deadline = 0.0
@@ -61,6 +65,12 @@ class HttpServer(Target):
         if first.role is Role.MP_SERVER and not first.pages.get("mp"):
             snapshot.gaps.append(Gap(f"metrics of {self.name}", "it serves no /metrics page"))
         return [first, *self._details(first, snapshot)]
+
+    def overdue(self) -> Snapshot:
+        # Headers that come a byte at a time never time out. Closing the connection under the reading ends it.
+        stuck, self._client = self._client, self._connect()
+        stuck.close()
+        return super().overdue()
 
     def close(self) -> None:
         self._client.close()

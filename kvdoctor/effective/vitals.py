@@ -99,10 +99,7 @@ def _ratio(hits: float, queries: float, window: Window) -> HitRatio:
 def _tiers(component: Component, scene: Scene) -> Iterator[tuple[str, Fill]]:
     metrics = scene.metrics(component)
     for tier, gauge, setting in _WORKER_TIERS:
-        # vLLM's page repeats the gauges of LMCache's own pages, so each worker is counted once.
-        samples = (sample for _, sample in metrics.samples(gauge) if sample.labels.get("role") != "scheduler")
-        workers = {sample.labels.get("worker_id"): sample.value for sample in samples}
-        if workers:
+        if workers := _by_worker(metrics, gauge):
             size = _declared_gib(component, scene, setting)
             if size or tier == "cpu" or any(workers.values()):
                 yield tier, Fill(sum(workers.values()), size * GIB * len(workers) if size else None)
@@ -140,5 +137,13 @@ def _memory(component: Component, metrics: Metrics) -> Fill | None:
 
 
 def _unloaded_tokens(metrics: Metrics) -> float | None:
-    requested, loaded = map(metrics.value, ("lmcache:num_requested_tokens_total", "lmcache:num_hit_tokens_total"))
-    return None if requested is None or loaded is None else max(0.0, requested - loaded)
+    promised = _by_worker(metrics, "lmcache:num_requested_tokens_total")
+    loaded = _by_worker(metrics, "lmcache:num_hit_tokens_total")
+    # Each worker loads its shard of the same tokens, so the one that failed most decides.
+    return max((max(0.0, promised[worker] - loaded[worker]) for worker in promised.keys() & loaded), default=None)
+
+
+def _by_worker(metrics: Metrics, name: str) -> dict[str | None, float]:
+    """vLLM's page repeats the series of LMCache's own pages, so each worker is counted once."""
+    samples = (sample for _, sample in metrics.samples(name) if sample.labels.get("role") != "scheduler")
+    return {sample.labels.get("worker_id"): sample.value for sample in samples}

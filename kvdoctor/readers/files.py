@@ -37,12 +37,22 @@ class FileSource(Source):
 
     def __init__(self, options: Options) -> None:
         self._options = options
+        self._stamps: dict[str, tuple[int, ...]] = {}
+
+    def changed(self) -> bool:
+        paths = self._options.paths
+        # Standard input and pipes can be read only once, and all the files are read together.
+        if STANDARD_INPUT in paths or any(Path(path).is_fifo() for path in paths):
+            return False
+        return self._stamps != {path: _stamp(path) for path in _walk(paths, Intake(self._options))}
 
     def collect(self) -> Snapshot:
         intake = Intake(self._options)
+        self._stamps = {}
         documents: list[Document] = []
         unrecognised: dict[str, None] = {}
         for path in _walk(self._options.paths, intake):
+            self._stamps[path] = _stamp(path)
             with _reporting(path, intake):
                 documents += _load(path, intake)
         intake.documents = {(document.scope, document.filename): document for document in documents}
@@ -59,6 +69,14 @@ class FileSource(Source):
         if skipped := [source for source in unrecognised if source not in intake.referenced]:
             intake.skip(listing(skipped), "nothing in it is a setting, log line or reading that kvdoctor knows")
         return assemble(intake.snapshot, self._options, intake.sightings, intake.listed_services)
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    try:
+        status = Path(path).stat()
+    except (OSError, ValueError):
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @contextmanager

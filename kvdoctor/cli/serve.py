@@ -1,0 +1,45 @@
+"""`kvdoctor serve`."""
+
+import click
+
+from kvdoctor.cli.options import Duration, option, with_sources
+from kvdoctor.options import Options
+
+DEFAULT_LISTEN = "127.0.0.1:9817"
+
+
+def _host_and_port(context: click.Context, parameter: click.Parameter, value: str) -> tuple[str, int]:
+    host, colon, port = value.rpartition(":")
+    if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
+        raise click.BadParameter(f"{value!r} is not HOST:PORT, such as {DEFAULT_LISTEN} or 0.0.0.0:9817")
+    # As with Prometheus's own exporters, `:9817` is every interface.
+    return host.strip("[]") if colon else "127.0.0.1", int(port)
+
+
+@click.command("serve")
+@with_sources
+@option(
+    "--listen",
+    default=DEFAULT_LISTEN,
+    show_default=True,
+    metavar="HOST:PORT",
+    callback=_host_and_port,
+    help="Where to serve /metrics, /report, /healthz and /readyz.",
+)
+@option("--interval", type=Duration(), default="15s", show_default=True, help="Time between cycles.")
+@option("--workload", default="", metavar="NAME", help="The workload label, so that a deployment's sidecars page once.")
+@option("--max-series", type=click.IntRange(min=10), default=1000, show_default=True, help="The cap for each metric.")
+def command(options: Options, listen: tuple[str, int], interval: float, workload: str, max_series: int) -> None:
+    """Keep diagnosing, and export findings and cache metrics to Prometheus and OpenTelemetry.
+
+    Files are read again when they change. The standard OTEL_* variables turn on OTLP. SIGTERM ends the agent.
+    """
+    from kvdoctor.sources import open_sources
+    from kvdoctor_exporters.agent import Agent, AgentSettings
+    from kvdoctor_exporters.listening import Listener
+    from kvdoctor_exporters.service import serve
+
+    sources = open_sources(options)
+    listeners: list[Listener] = []
+    settings = AgentSettings(interval=interval, workload=workload, max_series=max_series)
+    serve(Agent(sources, options, settings, listeners), *listen)

@@ -1,4 +1,4 @@
-"""GET requests that are bounded in time and size, follow no redirect and use no proxy."""
+"""Requests that are bounded in time and size, follow no redirect and use no proxy."""
 
 import ssl
 import sys
@@ -21,6 +21,8 @@ import httpx  # noqa: E402
 class Reply(Struct, frozen=True):
     status: int
     text: str
+    began: float = 0.0
+    """When the first byte of the body came, on the monotonic clock."""
 
 
 def tls_context(ca_file: str) -> ssl.SSLContext:
@@ -41,13 +43,18 @@ def open_client(secure: bool, token: str = "", ca_file: str = "") -> httpx.Clien
 
 
 def get(client: httpx.Client, url: str, deadline: float) -> Reply:
+    return request(client, "GET", url, deadline)
+
+
+def request(client: httpx.Client, method: str, url: str, deadline: float, json: object = None) -> Reply:
     """`deadline` is on the monotonic clock. Raises Unreachable."""
-    body = bytearray()
+    body, began = bytearray(), 0.0
     try:
-        with client.stream("GET", url, timeout=max(0.05, deadline - time.monotonic())) as response:
+        with client.stream(method, url, json=json, timeout=max(0.05, deadline - time.monotonic())) as response:
             announced = parse_number(response.headers.get("Content-Length", "")) or 0
             for chunk in response.iter_raw():
                 body += chunk
+                began = began or time.monotonic()
                 if max(announced, len(body)) > limits.REPLY_BYTES:
                     raise KvdoctorError(f"its reply is larger than {format_bytes(limits.REPLY_BYTES)}")
                 if time.monotonic() > deadline:
@@ -56,4 +63,4 @@ def get(client: httpx.Client, url: str, deadline: float) -> Reply:
         raise Unreachable(Outcome.TIMED_OUT, "timed out") from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise unreachable(error) from None
-    return Reply(response.status_code, body.decode(errors="replace"))
+    return Reply(response.status_code, body.decode(errors="replace"), began)

@@ -65,7 +65,10 @@ def _version_gaps(component: Component) -> Iterator[Gap]:
     if not version and component.basis is not Basis.SIGNALS:
         yield Gap("version-specific faults", "the LMCache version is unknown; pass --lmcache-version")
     elif version and version > catalog.NEWEST:
-        why = f"LMCache {format_version(version)} is newer than {format_version(catalog.NEWEST)}, the last that kvdoctor knows"
+        why = (
+            f"LMCache {format_version(version)} is newer than {format_version(catalog.NEWEST)}, the last that "
+            "kvdoctor knows"
+        )
         yield Gap("version-specific faults", why)
 
 

@@ -36,7 +36,8 @@ def manual(checks: Mapping[str, Check]) -> str:
     lines = [
         "# Checks",
         "",
-        "`make docs` writes this page from the checks' declarations. The severity shown is the usual one: a finding that is",
+        "`make docs` writes this page from the checks' declarations. The severity shown is the usual one: a "
+        "finding that is",
         "only possible is info, and a root cause is as severe as its worst consequence.",
     ]
     for check_id, check in sorted(checks.items()):

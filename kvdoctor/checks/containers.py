@@ -1,0 +1,108 @@
+"""Containers that keep dying."""
+
+from kvdoctor.checks.base import PROCESSES, Problem, Verdicts, check
+from kvdoctor.checks.wording import from_helm, shown
+from kvdoctor.effective.scene import Scene
+from kvdoctor.model import Certainty, Component, Instance, Role, Severity
+from kvdoctor.units import GIB, format_bytes, plural
+
+_LOOP_RESTARTS = 3
+_RECENT_SECONDS = 6 * 3600
+_STUCK = ("CrashLoopBackOff", "RunContainerError", "CreateContainerConfigError", "ImagePullBackOff", "ErrImagePull")
+_CLIENT_FAULTS = (
+    "legacy-client-stranded",
+    "remote-store-unreachable",
+    "mp-server-unreachable",
+    "worker-not-registered",
+    "target-unreachable",
+)
+
+
+def oom_killed(component: Component) -> list[Instance]:
+    return [
+        each for each in component.instances if each.last_termination and each.last_termination.reason == "OOMKilled"
+    ]
+
+
+def _long_ago(instance: Instance, scene: Scene) -> bool:
+    """Known only for a live reading: a saved file has no present."""
+    ended = instance.last_termination.time if instance.last_termination else None
+    return bool(instance.ready and ended and scene.snapshot.time and scene.snapshot.time - ended > _RECENT_SECONDS)
+
+
+@check(
+    "container-oom-killed",
+    title="A container was killed for lack of memory",
+    severity=Severity.CRITICAL,
+    roles=PROCESSES,
+    needs="The pod's status, or the kernel's log.",
+    why="Its cache is lost each time, and the clients of a cache server may never reconnect.",
+    remedy="Bound what grows, or raise the limit.",
+    explains=(*_CLIENT_FAULTS, "engine-crashed"),
+)
+def container_oom_killed(component: Component, scene: Scene) -> Verdicts:
+    killed = oom_killed(component)
+    if not killed:
+        return
+    instance = max(killed, key=lambda each: (not _long_ago(each, scene), each.restarts))
+    assert instance.last_termination
+    limit = component.container.memory_limit
+    where = f" at its memory limit of {limit.setting.value}" if limit else ""
+    restarts = f", and has restarted {plural(instance.restarts, 'time')}" if instance.restarts else ""
+    if component.role is Role.ROUTER and limit:
+        setting = "routerSpec.resources" if from_helm(component) else "the router's memory limit"
+        fix = f"Raise {setting} to at least {format_bytes(max(2 * limit.size, 2 * GIB))}."
+    elif limit:
+        fix = "Raise the memory limit, or shrink the cache tiers; `kvdoctor config` shows the budget."
+    else:
+        fix = "Shrink the cache tiers, which most engines allocate on every rank, or give it more memory."
+    looping = instance.restarts >= _LOOP_RESTARTS or not instance.ready
+    yield Problem(
+        summary=(
+            f"The {component.role if component.role is not Role.UNKNOWN else 'container'} in {instance.name} was "
+            f"OOM-killed{where}{restarts}."
+        ),
+        fix=fix,
+        certainty=Certainty.OBSERVED,
+        evidence=[
+            *shown(limit.setting if limit else None),
+            instance.last_termination.origin.shows(f"OOMKilled, {plural(instance.restarts, 'restart')}"),
+        ],
+        severity=Severity.INFO if _long_ago(instance, scene) else None if looping else Severity.WARNING,
+    )
+
+
+@check(
+    "container-restarting",
+    title="A container keeps restarting, or cannot start",
+    severity=Severity.CRITICAL,
+    roles=PROCESSES,
+    needs="The pod's status.",
+    why="Each restart empties its cache and breaks its clients' connections.",
+    remedy="Read the previous container's log (`kubectl logs --previous`) and the pod's events.",
+    caused_by=("engine-crashed",),
+    explains=_CLIENT_FAULTS,
+)
+def container_restarting(component: Component, scene: Scene) -> Verdicts:
+    failing = [
+        each
+        for each in component.instances
+        if each.waiting in _STUCK or (each.restarts >= _LOOP_RESTARTS and not _long_ago(each, scene))
+    ]
+    if not failing or oom_killed(component):
+        return
+    instance = max(failing, key=lambda each: (each.waiting in _STUCK, each.restarts))
+    ended = instance.last_termination
+    state = f"is in {instance.waiting} after" if instance.waiting else "has had"
+    last = (
+        f"; it last ended with {ended.reason}{'' if ended.exit_code is None else f' (exit code {ended.exit_code})'}"
+        if ended
+        else ""
+    )
+    yield Problem(
+        summary=f"{instance.name} {state} {plural(instance.restarts, 'restart')}{last}.",
+        fix="Give kvdoctor the output of `kubectl logs --previous` and `kubectl describe pod`.",
+        certainty=Certainty.OBSERVED,
+        evidence=[instance.origin.shows(f"{plural(instance.restarts, 'restart')} {instance.waiting}".strip())],
+        severity=None if instance.waiting in _STUCK else Severity.WARNING,
+    )

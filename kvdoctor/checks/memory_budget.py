@@ -1,0 +1,127 @@
+"""Cache tiers, times their ranks, against the memory that there is."""
+
+from collections.abc import Iterator
+
+from kvdoctor.checks.base import Problem, Verdicts, check
+from kvdoctor.checks.wording import on_kubernetes, predicted_if, shown
+from kvdoctor.effective.budget import Tier, memory_tiers
+from kvdoctor.effective.scene import Scene
+from kvdoctor.model import Action, Amount, Change, Component, Role, Severity
+from kvdoctor.units import format_bytes
+
+CACHES = (Role.ENGINE, Role.MP_SERVER, Role.STORE)
+_OOM_EFFECTS = (
+    "container-oom-killed",
+    "engine-crashed",
+    "lmcache-init-failed",
+    "memory-exhaustion-forecast",
+    "container-restarting",
+)
+
+
+def _overflow(
+    component: Component, others: list[Component], room: Amount, what: str, scene: Scene
+) -> Iterator[Problem]:
+    """Reported once for all that share the room, on the component with the largest tier."""
+    own = memory_tiers(component, scene)
+    every: list[tuple[Tier, str]] = [
+        (tier, each.name) for each in (component, *others) for tier in memory_tiers(each, scene)
+    ]
+    if not own or max(every, key=lambda pair: (pair[0].total, pair[1]))[1] != component.name:
+        return
+    tier = max(own, key=lambda each: each.total)
+    total = sum(each.total for each, _ in every)
+    usable = room.size * (1 - scene.thresholds.memory_headroom)
+    if total <= usable:
+        return
+    least = sum(each.total if each.ranks.certain else each.each for each, _ in every)
+    beside = f", {format_bytes(total)} with the other tiers" if total > tier.total else ""
+    caveat = " An MLA model would allocate it only once." if least <= usable else ""
+    outcome = "" if total > room.size else f", which leaves {format_bytes(room.size - total)} for everything else"
+    fits = tier.largest_within(usable - (total - tier.total))
+    lower = f"Lower {tier.title} to at most {fits}, or raise" if fits else "Raise"
+    needed = format_bytes(total / (1 - scene.thresholds.memory_headroom))
+    setting = tier.setting
+    yield Problem(
+        summary=(
+            f"{tier.title}{'' if setting else ' (by default)'} takes {tier.arithmetic} of memory{beside}, and {what} "
+            f"is {format_bytes(room.size)}{outcome}.{caveat}"
+        ),
+        fix=f"{lower} {what} to at least {needed}.",
+        certainty=predicted_if(least > usable),
+        evidence=[
+            *tier.evidence,
+            *shown(component.flag("tensor-parallel-size") if tier.ranks.number > 1 else None, room.setting),
+        ],
+        severity=None if total > room.size else Severity.WARNING,
+        changes=[Change(Action.REPLACE_VALUE, setting.name, fits, setting.origin)]
+        if setting and fits and "per rank" not in setting.title
+        else [],
+    )
+
+
+def _in_same_container(component: Component, scene: Scene) -> list[Component]:
+    limit = component.container.memory_limit
+    return [
+        each
+        for each in scene.topology.on_network(component)
+        if each.container.name == component.container.name
+        and each.container.memory_limit == limit
+        and each.role is not component.role
+    ]
+
+
+@check(
+    "cpu-cache-exceeds-memory-limit",
+    title="The cache tiers do not fit in the memory limit",
+    severity=Severity.CRITICAL,
+    roles=CACHES,
+    needs="The tier's size, the parallelism and the memory limit.",
+    why=(
+        "LMCache, SGLang's HiCache and AIBrix allocate their size on every rank, so the process is OOM-killed as it "
+        "starts or fills. With an MLA model LMCache allocates only on the first rank."
+    ),
+    remedy="Divide the budget by the number of ranks, or raise the limit.",
+    explains=_OOM_EFFECTS,
+)
+def exceeds_limit(component: Component, scene: Scene) -> Verdicts:
+    if limit := component.container.memory_limit:
+        yield from _overflow(component, _in_same_container(component, scene), limit, "the memory limit", scene)
+
+
+@check(
+    "cpu-cache-exceeds-memory-request",
+    title="A pod with no memory limit pins more than it requests",
+    severity=Severity.WARNING,
+    roles=CACHES,
+    needs="The tier's size, the parallelism and the pod's resources.",
+    why=(
+        "The scheduler places pods by their requests, so it overfills the node, and this pod is the first to be "
+        "evicted or OOM-killed."
+    ),
+    remedy="Raise the request above the pinned total, or shrink the tier.",
+    explains=_OOM_EFFECTS,
+)
+def exceeds_request(component: Component, scene: Scene) -> Verdicts:
+    request = component.container.memory_request
+    if request and not component.container.memory_limit:
+        for problem in _overflow(component, _in_same_container(component, scene), request, "the memory request", scene):
+            if problem.severity is None:
+                yield problem
+
+
+@check(
+    "cpu-cache-exceeds-host-memory",
+    title="The cache tiers do not fit in the machine",
+    severity=Severity.CRITICAL,
+    roles=CACHES,
+    needs="The tier's size, the parallelism, and the machine's memory (`free`, or --host).",
+    why="Each rank checks the free memory on its own and passes, and the kernel then kills the server.",
+    remedy="Divide the machine's budget by the number of ranks on it.",
+    explains=_OOM_EFFECTS,
+)
+def exceeds_host(component: Component, scene: Scene) -> Verdicts:
+    machine = scene.machine(component)
+    if machine and machine.memory_total:
+        others = [] if on_kubernetes(component) else scene.topology.on_network(component)
+        yield from _overflow(component, others, machine.memory_total, "the machine's memory", scene)

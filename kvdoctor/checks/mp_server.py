@@ -1,0 +1,125 @@
+"""A running MP server whose health fields are all true, and which is not doing its job."""
+
+from kvdoctor.checks.base import Problem, Verdicts, check
+from kvdoctor.effective.addresses import Protocol
+from kvdoctor.effective.metrics import Window, sample_evidence, total
+from kvdoctor.effective.scene import Scene
+from kvdoctor.model import Action, Certainty, Change, Component, Gap, Role, Severity
+from kvdoctor.units import listing, plural
+
+_SUBMITTED = "lmcache_mp_l2_store_submitted_objects_chunks_total"
+_COMPLETED = "lmcache_mp_l2_store_completed_objects_chunks_total"
+_TASKS_SUBMITTED = "lmcache_mp_l2_store_submitted_requests_total"
+_TASKS_ENDED = "lmcache_mp_l2_store_completed_requests_total"  # Counts the failed ones too.
+_EARLY_EXITS = "lmcache_mp_lookup_early_exit_requests_total"
+_FAILING_SHARE = 0.25
+
+
+def failed_l2_writes(server: Component, scene: Scene) -> tuple[Window, float] | None:
+    """The latest window with writes, and how many chunks it lost, if that is a real share of them."""
+    window = scene.metrics(server).window(_SUBMITTED)
+    if not window:
+        return None
+    submitted, tasks = window.increase(_SUBMITTED), window.increase(_TASKS_SUBMITTED)
+    in_flight = max(0, total(window.last, _TASKS_SUBMITTED) - total(window.last, _TASKS_ENDED))
+    if tasks and in_flight >= tasks:
+        return None
+    # A task still in flight may be a large one, so it is allowed twice the average.
+    lost = submitted - window.increase(_COMPLETED) - (2 * in_flight * submitted / tasks if tasks else 0)
+    return (window, lost) if lost >= max(1, _FAILING_SHARE * submitted) else None
+
+
+@check(
+    "l2-stores-failing",
+    title="The MP server's writes to its L2 tier fail",
+    severity=Severity.CRITICAL,
+    roles=(Role.MP_SERVER,),
+    needs="The MP server's metrics or log.",
+    why="Nothing new reaches the shared tier, while /status and /healthcheck stay healthy.",
+    remedy=(
+        "Restore or free the L2 store. After a store's restart, restart the MP server: its Redis adapter does not "
+        "reconnect."
+    ),
+)
+def l2_stores_failing(component: Component, scene: Scene) -> Verdicts:
+    metrics = scene.metrics(component)
+    if component.contact and metrics.value("status:l2_adapters") and not scene.neighbours(component, Role.STORE):
+        yield Gap("L2 store", "the server does not tell its address; name it with --url")
+    failure = failed_l2_writes(component, scene)
+    if not failure:
+        return
+    window, lost = failure
+    names = sorted({sample.labels.get("l2_name", "") for _, sample in metrics.samples(_TASKS_ENDED)} - {""})
+    redis = "resp" in names or scene.link(component, Protocol.REDIS)
+    tier = "Redis" if redis else listing(names)
+    yield Problem(
+        summary=(
+            f"{lost:,.0f} of {plural(window.increase(_SUBMITTED), 'chunk')} written to the {tier} L2 tier "
+            f"{window.period} were lost, while every health field stays true."
+        ),
+        fix="Check that the store is up and accepts writes"
+        + (
+            ". If it has restarted, restart the MP server, whose adapter does not reconnect."
+            if redis
+            else "; the server's log gives the error."
+        ),
+        certainty=Certainty.OBSERVED,
+        evidence=[window.evidence(_SUBMITTED), window.evidence(_COMPLETED)],
+        # Totals since start cannot tell a past outage from a present one.
+        severity=None if window.first or not window.increase(_COMPLETED) else Severity.WARNING,
+    )
+
+
+@check(
+    "worker-not-registered",
+    title="The MP server gets lookups from an engine that it does not know",
+    severity=Severity.CRITICAL,
+    roles=(Role.MP_SERVER,),
+    needs="The MP server's metrics and status, or its log.",
+    why=(
+        "Workers register again only after a failed heartbeat. A server that restarts between two leaves both sides "
+        "healthy, while requests hang."
+    ),
+    remedy="Restart the engine.",
+    explains=("engine-crashed",),
+)
+def worker_not_registered(component: Component, scene: Scene) -> Verdicts:
+    metrics = scene.metrics(component)
+    window, recent = metrics.window(_EARLY_EXITS, reason="no_gpu_context"), metrics.recent(_EARLY_EXITS)
+    rising = recent and recent.increase(_EARLY_EXITS, reason="no_gpu_context") > 0
+    workers = metrics.value("status:workers")
+    if window and (workers == 0 or (rising and workers is None)):
+        engines = scene.neighbours(component, Role.ENGINE)
+        yield Problem(
+            summary=(
+                "The MP server gets lookups, but no worker is registered with it. It most likely restarted between "
+                "two heartbeats, so requests hang while both health checks pass."
+            ),
+            fix="Restart vLLM, so that its workers register again.",
+            certainty=Certainty.OBSERVED,
+            evidence=[*metrics.evidence("status:workers"), window.evidence(_EARLY_EXITS, reason="no_gpu_context")],
+            changes=[Change(Action.RESTART, component=engine.name) for engine in engines],
+        )
+
+
+@check(
+    "mp-server-unhealthy",
+    title="The MP server reports one of its own parts as unhealthy",
+    severity=Severity.CRITICAL,
+    roles=(Role.MP_SERVER,),
+    needs="The MP server's status.",
+    why="A dead controller thread stops stores, loads or eviction, while /healthcheck still passes.",
+    remedy="Find the exception in the server's log, and restart the server.",
+)
+def mp_server_unhealthy(component: Component, scene: Scene) -> Verdicts:
+    sick = [
+        (origin, sample) for origin, sample in scene.metrics(component).samples("status:healthy") if not sample.value
+    ]
+    if sick:
+        parts = [sample.labels["part"] for _, sample in sick]
+        yield Problem(
+            summary=f"The MP server reports {listing(parts[1:] or ['itself'])} as unhealthy.",
+            fix="Find the exception in the server's log, and restart the server.",
+            certainty=Certainty.OBSERVED,
+            evidence=[sample_evidence(origin, "is_healthy", sample, "part") for origin, sample in sick],
+        )

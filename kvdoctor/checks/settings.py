@@ -1,0 +1,257 @@
+"""LMCache settings that do not do what they say."""
+
+import difflib
+import re
+
+from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
+from kvdoctor.checks.wording import release, shown
+from kvdoctor.effective.engine import Mode
+from kvdoctor.effective.lmcache import PREFIX, Entry, Layer, LMCacheConfig
+from kvdoctor.effective.scene import Scene
+from kvdoctor.model import Action, Certainty, Change, Component, Role, Setting, Severity
+from kvdoctor.units import GIB, listing, parse_binary_size
+from kvdoctor.upstream import lmcache_catalog as catalog
+from kvdoctor.upstream.renamed_keys import MP_FLAGS, RETIRED, SUCCESSORS
+from kvdoctor.versions import format_version, within
+
+# Kubernetes injects these for a Service whose name starts with lmcache.
+_SERVICE_LINK = re.compile(r"(?:^|_)(?:service_(?:host|port)|port_\d+_(?:tcp|udp))(?:_|$)")
+
+
+def _spelt_for(layer: Layer, key: str) -> str:
+    return {Layer.ENVIRONMENT: PREFIX + key.upper(), Layer.CONNECTOR: f"lmcache.{key}"}.get(layer, key)
+
+
+def _meant_key(entry: Entry, config: LMCacheConfig) -> str | None:
+    written = entry.key.lower().replace("-", "_").removeprefix("lmcache_" if entry.key not in config.keys else "")
+    if written == "local_device" and entry.setting.value == "cpu":
+        return "local_cpu"
+    if written == "max_local_cache_size" and not any(
+        "/" in each.setting.value for each in config.entries if each.key.startswith("local_d")
+    ):
+        return "max_local_cpu_size"
+    known = catalog.dead_aliases(config.version).get(entry.key) or SUCCESSORS.get(written) or written
+    if known in config.keys:
+        return known
+    close = difflib.get_close_matches(written, config.keys, 1, 0.85)
+    return close[0] if close and entry.key not in catalog.config_keys(None) else None
+
+
+def _is_harmless(entry: Entry, config: LMCacheConfig) -> bool:
+    encoder_cache = entry.key == "ec" or entry.key.startswith("ec_")
+    injected = _SERVICE_LINK.search(entry.key) or (
+        entry.key.endswith("port") and entry.setting.value.startswith("tcp://")
+    )
+    return bool(encoder_cache or injected or entry.key == "use_experimental")
+
+
+@check(
+    "setting-unknown",
+    title="LMCache does not know a setting",
+    severity=Severity.WARNING,
+    roles=ENGINES,
+    needs="The engine's variables or config file. LMCache's version sharpens it.",
+    why=(
+        "A misspelt variable is ignored without a word, and most old aliases are dropped although LMCache still "
+        "lists them."
+    ),
+    remedy="Use the name that this version reads.",
+)
+def setting_unknown(component: Component, scene: Scene) -> Verdicts:
+    config = scene.in_process(component)
+    if not config or within(config.version, last="0.3.4"):
+        return
+    unknown = [
+        entry for entry in config.unrecognised if not _is_harmless(entry, config) and not entry.key.startswith("mp.")
+    ]
+    meant = {entry.setting.name: _meant_key(entry, config) for entry in unknown}
+    newer = bool(config.version and config.version > catalog.NEWEST)
+    # A name matters when something can be said of what it was meant to do, and nothing else does that already.
+    lost = [
+        entry
+        for entry in unknown
+        if ((key := meant[entry.setting.name]) and key not in config.values) or (not key and _of_other_release(entry))
+    ]
+    for group, severity in ((lost, None), ([entry for entry in unknown if entry not in lost], Severity.INFO)):
+        if not group:
+            continue
+        renames = {
+            entry: _spelt_for(entry.layer, key)
+            for entry in group
+            if group is lost and (key := meant[entry.setting.name])
+        }
+        advice = [f"rename {entry.setting.title} to {name}" for entry, name in renames.items()]
+        advice += [_without_successor(entry) for entry in group if entry not in renames]
+        yield Problem(
+            summary=(
+                f"{release(component)} does not read {listing([entry.setting.title for entry in group])}, so "
+                f"{'it has' if len(group) == 1 else 'they have'} no effect."
+            ),
+            fix=_sentence(listing(advice)),
+            certainty=Certainty.POSSIBLE if newer else Certainty.PREDICTED,
+            evidence=[entry.setting.evidence for entry in group],
+            severity=severity,
+            key="" if group is lost else "unused",
+            changes=[
+                Change(Action.RENAME, entry.setting.name, name, entry.setting.origin)
+                for entry, name in renames.items()
+                if _same_kind_of_value(entry)
+            ],
+        )
+
+
+def _sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def _same_kind_of_value(entry: Entry) -> bool:
+    return not (entry.key == "local_device" and "/" not in entry.setting.value)
+
+
+def _of_other_release(entry: Entry) -> bool:
+    return entry.key in catalog.config_keys(None) and entry.key not in RETIRED
+
+
+def _without_successor(entry: Entry) -> str:
+    if not _of_other_release(entry):
+        return f"remove {entry.setting.title}"
+    key = catalog.config_keys(None)[entry.key]
+    releases = f"{format_version(key.since)} " + (f"to {format_version(key.until)}" if key.until else "and later")
+    return f"use LMCache {releases} for {entry.setting.title}"
+
+
+@check(
+    "setting-unparsable",
+    title="A value parses to something else than was meant",
+    severity=Severity.CRITICAL,
+    roles=ENGINES,
+    needs="The engine's variables or config file.",
+    why=(
+        "Sizes are bare numbers of GiB, and only `true` and `1` are true. A unit makes the value None or the "
+        "default, and `yes` means false."
+    ),
+    remedy="Write sizes without a unit, booleans as true or false, and lists with commas and no brackets.",
+    explains=("lmcache-init-failed", "engine-crashed"),
+)
+def setting_unparsable(component: Component, scene: Scene) -> Verdicts:
+    config = scene.in_process(component)
+    if not config:
+        return
+    for entry in config.unparsable:
+        setting, actual = entry.setting, config[entry.key]
+        kind = config.keys[entry.key].kind if entry.key in config.keys else "json"
+        corrected = _corrected(entry, kind)
+        breaks = actual.setting is setting and entry.key in ("max_local_cpu_size", "chunk_size")
+        outcome = (
+            "becomes None"
+            if actual.setting is setting
+            else f"is discarded, and {actual.value if actual.known else 'the earlier value'} applies"
+        )
+        wanted = {"json": "valid JSON", "int": "a whole number", "float": "a bare number"}.get(
+            kind, "a comma-separated list"
+        )
+        yield Problem(
+            summary=(
+                f"{setting.title}={setting.value} is not {wanted}, so it "
+                f"{outcome}{', which breaks LMCache at start' if breaks else ''}."
+            ),
+            fix=(
+                "Write "
+                f"{corrected or wanted}{' (sizes are in GiB)' if kind == 'float' and 'size' in entry.key else ''}."
+            ),
+            certainty=Certainty.PREDICTED,
+            evidence=[setting.evidence],
+            severity=None if breaks else Severity.WARNING,
+            key=entry.key,
+            changes=[Change(Action.REPLACE_VALUE, setting.name, corrected, setting.origin)] if corrected else [],
+        )
+    for entry in config.read_as_false:
+        yield Problem(
+            summary=(
+                f"{entry.setting.title}={entry.setting.value} is read as false: LMCache takes only true and 1 as true."
+            ),
+            fix="Write true.",
+            certainty=Certainty.PREDICTED,
+            evidence=[entry.setting.evidence],
+            severity=Severity.WARNING,
+            key=entry.key,
+            changes=[Change(Action.REPLACE_VALUE, entry.setting.name, "true", entry.setting.origin)],
+        )
+
+
+def _corrected(entry: Entry, kind: str) -> str:
+    text = entry.setting.value
+    if kind.endswith("_list") and text.startswith("["):
+        return text.strip("[]").replace(" ", "")
+    size = parse_binary_size(text)
+    if not size or "size" not in entry.key or entry.key == "chunk_size":
+        return ""
+    return f"{size / GIB:g}" if kind == "float" else str(size) if kind == "int" else ""
+
+
+@check(
+    "setting-not-read",
+    title="In-process settings are given to a process that never reads them",
+    severity=Severity.WARNING,
+    roles=(Role.ENGINE, Role.MP_SERVER, Role.LEGACY_SERVER),
+    needs="The process's variables and command line.",
+    why=(
+        "Only the in-process connector reads LMCACHE_* keys and the config file. The MP server, its connector and "
+        "lmcache_server ignore them without a word."
+    ),
+    remedy="In MP mode use the flags of `lmcache server`. With no connector, add one with --kv-transfer-config.",
+    caused_by=("cache-server-unbounded",),
+)
+def setting_not_read(component: Component, scene: Scene) -> Verdicts:
+    mode, config = scene.engine(component).mode, scene.config(component)
+    if component.role is Role.ENGINE and mode not in (Mode.MP, Mode.NONE):
+        return
+    unread = {
+        entry.key: entry.setting
+        for entry in config.entries
+        if entry.layer is Layer.ENVIRONMENT
+        and entry.key in config.keys
+        and not catalog.is_other_variable(entry.setting.name, config.version)
+    } | ({"config_file": config.file} if config.file else {})
+    readers = [each for each in scene.topology.in_scope(component, Role.ENGINE) if scene.in_process(each)]
+    # A script exports its variables to everything that it starts, so one reader among them is enough.
+    unread = {key: setting for key, setting in unread.items() if not any(setting in reader.env for reader in readers)}
+    if component.role is Role.ENGINE:
+        servers = scene.topology.in_scope(component, Role.MP_SERVER)
+        unread = {
+            key: setting for key, setting in unread.items() if not any(setting in server.env for server in servers)
+        }
+    if not unread:
+        return
+    names = listing([setting.title for setting in unread.values()])
+    severity = None
+    if component.role is Role.LEGACY_SERVER:
+        summary = f"lmcache_server reads no settings at all, so setting {names} on it does nothing."
+        fix = "Remove them: nothing bounds this server."
+    elif component.role is Role.ENGINE and mode is Mode.NONE:
+        summary = f"The engine is given {names} but no LMCache connector, so LMCache is never loaded."
+        fix = """Add --kv-transfer-config '{"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}', or remove the variables."""
+        if within(config.version, "0.5.7"):
+            fix = (
+                "Start `lmcache server` and add --kv-transfer-config with LMCacheMPConnector, or remove the variables."
+            )
+        # An arm of a script that turns the cache off, or a baseline beside it, means to.
+        severity = Severity.INFO if component.scenario or scene.engine(component).connectors else None
+    else:
+        flags = list(dict.fromkeys(MP_FLAGS[key] for key in unread if key in MP_FLAGS))
+        summary = (
+            f"In MP mode nothing reads {names}: neither the server nor its connector loads the in-process settings."
+        )
+        fix = f"Use {listing(flags) if flags else 'the flags'} of `lmcache server` instead, and remove the variables."
+        severity = Severity.INFO if _agrees_with_flags(component, unread) else None
+    yield Problem(
+        summary=summary, fix=fix, certainty=Certainty.PREDICTED, evidence=shown(*unread.values()), severity=severity
+    )
+
+
+def _agrees_with_flags(server: Component, unread: dict[str, Setting]) -> bool:
+    """Whether nothing is lost: the server's flags say the same, or the variables have no counterpart."""
+    pairs = [
+        (setting, server.flag(MP_FLAGS[key].removeprefix("--"))) for key, setting in unread.items() if key in MP_FLAGS
+    ]
+    return "config_file" not in unread and all(flag and flag.value == setting.value for setting, flag in pairs)

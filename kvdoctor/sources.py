@@ -15,6 +15,18 @@ def open_sources(options: Options) -> list[Source]:
         from kvdoctor.collectors.urls import url_source
 
         sources += {source.name: source for source in (url_source(url, options) for url in options.urls)}.values()
+    if options.names_cluster:
+        from kvdoctor.collectors.kube.source import Cluster
+
+        sources.append(Cluster(options))
+    if options.agents:
+        from kvdoctor.collectors.agent import Agent
+
+        sources += {agent.name: agent for agent in (Agent(url, options) for url in options.agents)}.values()
+    if options.prometheus:
+        from kvdoctor.collectors.prometheus import Prometheus
+
+        sources.append(Prometheus(options))
     if not sources:
         raise KvdoctorError("name something to examine: files, folders, - or --url")
     return sources

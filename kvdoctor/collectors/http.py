@@ -32,14 +32,16 @@ def tls_context(ca_file: str) -> ssl.SSLContext:
         raise KvdoctorError(f"--ca-file {ca_file}: {error.strerror or error}") from None
 
 
-def open_client(secure: bool, token: str = "", ca_file: str = "") -> httpx.Client:
+def open_client(
+    secure: bool, token: str = "", ca_file: str = "", transport: httpx.BaseTransport | None = None
+) -> httpx.Client:
     # Loading the system's certificates takes longer than a whole diagnosis, so plain HTTP gets an empty store.
     context = tls_context(ca_file) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # No compression is asked for, so that a reply cannot inflate past its limit.
     headers = {"User-Agent": f"kvdoctor/{__version__}", "Accept-Encoding": "identity"}
     if token:
         headers["Authorization"] = f"Bearer {token}"
-    return httpx.Client(verify=context, trust_env=False, headers=headers)
+    return httpx.Client(verify=context, trust_env=False, headers=headers, transport=transport)
 
 
 def get(client: httpx.Client, url: str, deadline: float) -> Reply:

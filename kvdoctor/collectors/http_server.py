@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit, urlunsplit
 
 from kvdoctor.collectors.http import Reply, get, open_client
@@ -17,6 +17,9 @@ from kvdoctor.readers.metrics import read_page
 from kvdoctor.readers.replies import read_reply
 from kvdoctor.readers.tree import Node
 from kvdoctor.versions import parse_version
+
+if TYPE_CHECKING:
+    from httpx import BaseTransport
 
 # What to ask of each kind of server, all of it read-only. Within a tuple, the first route that answers is enough.
 _ROUTES: dict[tuple[Role, str], tuple[tuple[str, ...], ...]] = {
@@ -38,7 +41,9 @@ _ESSENTIAL_ROUTES = ("/status", "/quota", "/conf")
 
 
 class HttpServer(Target):
-    def __init__(self, url: str, address: Address, options: Options, named_by: str = "") -> None:
+    def __init__(
+        self, url: str, address: Address, options: Options, named_by: str = "", transport: "BaseTransport | None" = None
+    ) -> None:
         super().__init__(address, options, named_by)
         parts = urlsplit(url)
         path = parts.path.rstrip("/")
@@ -49,7 +54,7 @@ class HttpServer(Target):
         self._page = url if self._is_page else f"{self._base}/metrics"
         # The token was given for the addresses that the user named, and for no other.
         self._connect = partial(
-            open_client, parts.scheme == "https", "" if named_by else options.token, options.ca_file
+            open_client, parts.scheme == "https", "" if named_by else options.token, options.ca_file, transport
         )
         self._client = self._connect()
         self._replies: dict[str, Reply] = {}

@@ -1,5 +1,6 @@
 """Choosing the collector for an address."""
 
+import re
 from urllib.parse import urlsplit
 
 from kvdoctor.collectors.network import Target
@@ -22,6 +23,14 @@ def checked_address(url: str) -> Address:
     if not address.host or not port:
         raise KvdoctorError(f"{url}: the address needs a host and a port")
     return Address(address.scheme, address.host, port)
+
+
+def http_address(url: str, flag: str) -> tuple[str, Address]:
+    """The base to which routes are added, and its address. Raises KvdoctorError."""
+    url = url if "://" in url else f"http://{url}"
+    if parse_address(url).scheme not in ("http", "https"):
+        raise KvdoctorError(f"{flag} {url}: use an http:// or https:// address")
+    return re.split("[?#]", url)[0].rstrip("/"), checked_address(url)
 
 
 def url_source(url: str, options: Options, named_by: str = "") -> Target:

@@ -4,6 +4,7 @@ from kvdoctor.checks.registry import all_checks, coded_checks
 from kvdoctor.diagnosis.causes import tell_stories
 from kvdoctor.diagnosis.coverage import coverage_gaps, examined, merge_gaps
 from kvdoctor.diagnosis.judging import judge
+from kvdoctor.diagnosis.relayed import merge_relayed
 from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Examined, Finding, Report, Severity, Snapshot, Status
 from kvdoctor.options import Options
@@ -15,7 +16,7 @@ def diagnose(snapshot: Snapshot, options: Options | None = None) -> Report:
     needs_signatures = snapshot.findings or any(component.events for component in snapshot.components)
     checks = all_checks(scene.options.signatures) if needs_signatures else coded_checks()
     found, gaps = judge(scene, checks)
-    findings = tell_stories([*found, *snapshot.findings], checks, scene)
+    findings = tell_stories([*found, *merge_relayed(snapshot.findings)], checks, scene)
     seen = [*examined(scene), *snapshot.examined]
     report = Report(
         status=overall_status(findings, seen),

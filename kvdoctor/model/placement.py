@@ -77,6 +77,7 @@ class Instance(Struct, omit_defaults=True):
     waiting: str = ""
     """Why it is not running, such as CrashLoopBackOff."""
     started: float | None = None
+    ready_since: float | None = None
     last_termination: Termination | None = None
 
 

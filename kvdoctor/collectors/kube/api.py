@@ -34,10 +34,12 @@ _BUSY = (429, 502, 503, 504)
 class ApiError(KvdoctorError):
     """`status` is the HTTP status, or 0 when the server gave no answer."""
 
-    def __init__(self, status: int, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, status: int, message: str, retry_after: float | None = None, relayed: bool = False) -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        self.relayed = relayed
+        """The reply is not the API server's own, but that of a pod behind its proxy."""
 
 
 class KubeApi:
@@ -149,12 +151,15 @@ class KubeApi:
 
 
 def _refusal(response: Any) -> ApiError:
-    text = response.read(4096)
+    text = response.read(2**16)
     try:
-        message = str(msgspec.json.decode(text, type=Json)["message"])
-    except (msgspec.DecodeError, KeyError, UnicodeError):
-        message = text[:200].decode(errors="replace").strip()
+        reply = msgspec.json.decode(text, type=Json)
+    except (msgspec.DecodeError, UnicodeError):
+        reply = {}
+    own = reply.get("kind") == "Status"
+    message = reply.get("message") if own else text[:200].decode(errors="replace").strip()
     if response.status == 401:
         message = "the cluster does not accept these credentials; log in again"
     pause = response.headers.get("Retry-After", "")
-    return ApiError(response.status, f"HTTP {response.status}: {message}", int(pause) if pause.isdecimal() else None)
+    retry_after = int(pause) if pause.isdecimal() else None
+    return ApiError(response.status, f"HTTP {response.status}: {message}", retry_after, relayed=not own)

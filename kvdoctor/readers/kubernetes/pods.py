@@ -91,7 +91,7 @@ class PodReader:
         self._snapshot.components += new
         if pod["kind"].text == "Pod":
             for component in found:
-                component.instances.append(_instance(pod, component.container.name))
+                component.instances.append(read_instance(pod, component.container.name))
         return found
 
     def config_maps_in(self, namespace: str) -> dict[str, Node]:
@@ -142,11 +142,12 @@ class PodReader:
         return [replace(component, instances=[]) for component in components]
 
 
-def _instance(pod: Node, container_name: str) -> Instance:
+def read_instance(pod: Node, container_name: str) -> Instance:
     status = pod["status"]
     statuses = (*status["containerStatuses"], *status["initContainerStatuses"])
     state = next((each for each in statuses if each["name"].text == container_name), status["containerStatuses"][""])
     ended = state.at("state.terminated") or state.at("lastState.terminated")
+    readiness = next((each for each in status["conditions"] if each["type"].text == "Ready"), status[""])
     return Instance(
         name=pod.at("metadata.name").text,
         origin=(state["restartCount"] or pod).origin,
@@ -156,6 +157,7 @@ def _instance(pod: Node, container_name: str) -> Instance:
         restarts=state["restartCount"].integer or 0,
         waiting=state.at("state.waiting.reason").text,
         started=parse_time(state.at("state.running.startedAt")),
+        ready_since=parse_time(readiness["lastTransitionTime"]) if readiness["status"].true else None,
         last_termination=Termination(
             ended["reason"].text, ended["exitCode"].integer, ended["reason"].origin, parse_time(ended["finishedAt"])
         )

@@ -1,0 +1,112 @@
+"""Reading the logs and servers of the chosen pods, a bounded number at a time."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from kvdoctor.collectors.kube.api import CONNECTIONS, ApiError, KubeApi
+from kvdoctor.collectors.kube.pod_logs import PodLog
+from kvdoctor.collectors.kube.pod_servers import server_of
+from kvdoctor.collectors.kube.progress import Progress
+from kvdoctor.collectors.kube.reading import Group
+from kvdoctor.collectors.kube.resources import explain
+from kvdoctor.collectors.network import Target
+from kvdoctor.diagnosis.coverage import merge_gaps
+from kvdoctor.errors import KvdoctorError
+from kvdoctor.model import Component, Contact, Gap, Instance, Outcome
+from kvdoctor.options import Options
+from kvdoctor.readers.joining import merge
+
+_RECENT_DEATH = 1800.0
+"""Seconds for which the log of a container's previous life still matters once it is ready again."""
+
+Life = tuple[str, str, int]
+"""A pod's uid, a container and its restart count."""
+
+
+class PodSignals:
+    """Keeps each container's connection and its place in the log for as long as the container is chosen."""
+
+    def __init__(self, api: KubeApi, options: Options) -> None:
+        self._api = api
+        self._options = options
+        self._logs: dict[Life, PodLog] = {}
+        self._servers: dict[tuple[Life, str], Target | None] = {}
+
+    def read(self, chosen: list[Group], progress: Progress) -> list[Gap]:
+        containers: dict[Life, list[Component]] = defaultdict(list)
+        for group in chosen:
+            for component in group.components:
+                life = group.pods[0].uid, component.container.name, component.instances[0].restarts
+                containers[life].append(component)
+        self._forget(keep=set(containers))
+        progress.begin("Reading logs and metrics", len(containers))
+        gaps = []
+        with ThreadPoolExecutor(CONNECTIONS, "pod") as pool:
+            for found in pool.map(self._read_container, containers, containers.values()):
+                gaps += found
+                progress.advance()
+        return merge_gaps(gaps)
+
+    def close(self) -> None:
+        self._forget(keep=set())
+
+    def _forget(self, keep: set[Life]) -> None:
+        self._logs = {life: log for life, log in self._logs.items() if life in keep}
+        for key in [key for key in self._servers if key[0] not in keep]:
+            if server := self._servers.pop(key):
+                server.close()
+
+    def _read_container(self, life: Life, components: list[Component]) -> list[tuple[str, Gap]]:
+        gaps = [(components[0].workload, gap) for gap in self._read_log(life, components)]
+        for component in components:
+            gaps += [(component.workload, gap) for gap in self._ask(life, component)]
+        return gaps
+
+    def _read_log(self, life: Life, components: list[Component]) -> Iterator[Gap]:
+        first, instance = components[0], components[0].instances[0]
+        if instance.waiting and not instance.last_termination:
+            yield Gap("log", f"the container has not started: {instance.waiting}")
+            return
+        log = self._logs.setdefault(life, PodLog(self._api, first.namespace, instance.name, first.container.name))
+        what = "log"
+        try:
+            for part in log.current():
+                merge(next((each for each in components if each.role is part.role), first), part)
+            # While a container waits to restart, its current log is that of its last life already.
+            if instance.restarts and not instance.waiting and _died_lately(instance):
+                what = "previous log"
+                first.events = [*log.previous(), *first.events]
+        except ApiError as error:
+            yield Gap(what, explain(error, "get", "pods/log", first.namespace).replace(instance.name, "POD"))
+
+    def _ask(self, life: Life, component: Component) -> Iterator[Gap]:
+        instance, key = component.instances[0], (life, component.name)
+        if not instance.address or instance.waiting:
+            return
+        try:
+            if key not in self._servers:
+                self._servers[key] = server_of(component, self._api, self._options)
+            if not (server := self._servers[key]):
+                return
+            reading = server.collect()
+        except KvdoctorError as error:
+            yield Gap("metrics", str(error))
+            return
+        for gap in reading.gaps:
+            yield Gap(gap.what.replace(server.name, "").removesuffix(" of ") or "metrics", gap.why)
+        part = reading.components[0]
+        contact = part.contact
+        if not contact or contact.outcome is Outcome.ANSWERED:
+            merge(component, part)
+        elif contact.outcome is Outcome.BROKEN and "/health" in contact.detail:
+            # The engine's own verdict. Any other failure may be a network policy that stops only kvdoctor.
+            component.contact = Contact(contact.address, contact.outcome, contact.detail)
+        else:
+            yield Gap("metrics", contact.detail.replace(instance.address, "POD"))
+
+
+def _died_lately(instance: Instance) -> bool:
+    ended = instance.last_termination.time if instance.last_termination else None
+    return not instance.ready or ended is None or time.time() - ended < _RECENT_DEATH

@@ -1,0 +1,133 @@
+"""The way of a KV block through the tiers, GPU to remote, and where it is broken."""
+
+from msgspec import Struct
+
+from kvdoctor.effective.addresses import Protocol
+from kvdoctor.effective.engine import Mode
+from kvdoctor.effective.vitals import Fill
+from kvdoctor.model import Certainty, Component, Finding, Outcome, Role
+from kvdoctor.units import GIB, format_bytes
+from kvdoctor_tui.members import Member
+from kvdoctor_tui.view import View
+
+LINK_FAULTS = {
+    "CPU": ("cache-degraded", "lmcache-init-failed", "mp-server-unreachable", "worker-not-registered"),
+    "REMOTE": ("remote-store-unreachable", "l2-stores-failing", "redis-full-noeviction", "daemon-missing"),
+}
+"""The checks whose findings say that nothing gets through to a tier."""
+_STORES = (Role.STORE, Role.LEGACY_SERVER)
+_STORE_PROTOCOLS = (Protocol.REDIS, Protocol.LEGACY, Protocol.HYPERPOD, Protocol.OTHER)
+UNSEEN, UNUSED = "not seen", "not used"
+
+
+class Tier(Struct, kw_only=True):
+    """Its text is safe to show."""
+
+    title: str
+    holder: Member | None = None
+    place: str = ""
+    share: float | None = None
+    amount: str = UNSEEN
+    hits: float | None = None
+    fault: str = ""
+    """Why nothing gets through to it."""
+
+
+def cache_path(member: Member, view: View) -> list[Tier]:
+    """Empty for a component that holds no KV blocks."""
+    if member.component.role not in (Role.ENGINE, Role.MP_SERVER, *_STORES):
+        return []
+    engine, server, store = _chain(member, view)
+    local = [_server_memory(server), Tier(title="DISK")] if server else _engine_tiers(engine, view)
+    tiers = [_gpu(engine), *local, _remote(store, server or engine, view)]
+    findings = [finding for each in (store, server, engine) if each for finding in each.findings]
+    for tier in tiers:
+        contact = tier.holder.component.contact if tier.holder else None
+        if contact and contact.outcome is not Outcome.ANSWERED:
+            tier.amount = "no answer"
+            tier.fault = contact.outcome if contact.outcome is Outcome.REFUSED or not contact.named_by else ""
+        tier.fault = next((each.check for each in findings if _breaks(each, tier)), tier.fault)
+    return tiers
+
+
+def _breaks(finding: Finding, tier: Tier) -> bool:
+    return finding.certainty is Certainty.OBSERVED and finding.check in LINK_FAULTS.get(tier.title, ())
+
+
+def _chain(member: Member, view: View) -> tuple[Member | None, Member | None, Member | None]:
+    """The engine, the MP server and the store that work with this member, itself among them."""
+    scene = view.scene
+
+    def beside(start: Member | None, *roles: Role) -> Member | None:
+        if member.component.role in roles:
+            return member
+        if not start:
+            return None
+        ends = [end for route in scene.routes(start.component) for end, _ in route.ends]
+        others = [*ends, *scene.clients(start.component), *scene.neighbours(start.component, *roles)]
+        return next((view.members.get(other.name) for other in others if other.role in roles), None)
+
+    in_process = member.component.role is Role.ENGINE and scene.engine(member.component).mode in (
+        Mode.IN_PROCESS,
+        Mode.NONE,
+    )
+    server = None if in_process else beside(member, Role.MP_SERVER)
+    return beside(server or member, Role.ENGINE), server, beside(server or member, *_STORES)
+
+
+def _gpu(engine: Member | None) -> Tier:
+    if not engine:
+        return Tier(title="GPU")
+    usage = engine.vitals.kv_usage
+    amount = UNSEEN if usage is None else "of the KV blocks"
+    return Tier(title="GPU", holder=engine, place=engine.name, share=usage, amount=amount, hits=engine.hit_ratio("gpu"))
+
+
+def _server_memory(server: Member) -> Tier:
+    tier = Tier(title="CPU", holder=server, place=server.name, hits=server.hit_ratio("l1", "lmcache"))
+    size = server.component.flag("l1-size-gb")
+    return _filled(tier, server.vitals.tiers.get("l1"), size.number if size else None)
+
+
+def _engine_tiers(engine: Member | None, view: View) -> list[Tier]:
+    cpu, disk = Tier(title="CPU"), Tier(title="DISK")
+    if not engine:
+        return [cpu, disk]
+    config = view.scene.in_process(engine.component)
+    cpu.hits = engine.hit_ratio("lmcache", "external")
+    for tier, switch in ((cpu, "local_cpu"), (disk, "local_disk")):
+        size = config[f"max_{switch}_size"] if config else None
+        _filled(tier, engine.vitals.tiers.get(tier.title.lower()), size.value if size and size.known else None)
+        if _caches_nothing(engine.component, view) or (config and config[switch].known and not config[switch].value):
+            tier.share, tier.amount = None, UNUSED
+    return [cpu, disk]
+
+
+def _remote(store: Member | None, client: Member | None, view: View) -> Tier:
+    tier = Tier(title="REMOTE", holder=store, hits=client.hit_ratio("l2") if client else None)
+    if store:
+        tier.place = store.name
+        tier.hits = store.hit_ratio("store") if tier.hits is None else tier.hits
+        return _filled(tier, store.vitals.tiers.get("store") or store.vitals.memory)
+    if not client:
+        return tier
+    links = [route.link for route in view.scene.routes(client.component) if route.link.protocol in _STORE_PROTOCOLS]
+    config = view.scene.in_process(client.component)
+    if links:
+        tier.place = view.redactor.text(f"{links[0].address.scheme}://{links[0].address}")
+    elif _caches_nothing(client.component, view) or (config and config["remote_url"].known):
+        tier.amount = UNUSED
+    return _filled(tier, client.vitals.tiers.get("l2"))
+
+
+def _caches_nothing(component: Component, view: View) -> bool:
+    return component.role is Role.ENGINE and view.scene.engine(component).mode is Mode.NONE
+
+
+def _filled(tier: Tier, fill: Fill | None, declared_gib: float | None = None) -> Tier:
+    if fill:
+        tier.share = fill.share
+        tier.amount = " of ".join(format_bytes(size) for size in (fill.used, fill.limit) if size is not None)
+    elif declared_gib:
+        tier.amount = f"set to {format_bytes(declared_gib * GIB)}"
+    return tier

@@ -1,0 +1,111 @@
+"""Fleet: every engine, cache server and store, one to a line."""
+
+from collections.abc import Callable, Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+
+from kvdoctor.units import format_bytes, format_duration
+from kvdoctor_tui.cache_path import cache_path
+from kvdoctor_tui.charts import bar, sparkline
+from kvdoctor_tui.drawing import badge, missing, muted, percent
+from kvdoctor_tui.members import Member
+from kvdoctor_tui.screens.base import Page
+from kvdoctor_tui.screens.path import draw_path
+from kvdoctor_tui.theme import WARN
+from kvdoctor_tui.view import View
+from kvdoctor_tui.widgets.bars import Hint
+from kvdoctor_tui.widgets.pane import Pane
+from kvdoctor_tui.widgets.table import Column, Table
+
+
+def _highest_first(value: Callable[[Member], float | None]) -> Callable[[Member], float | None]:
+    return lambda member: None if (number := value(member)) is None else -number
+
+
+def _hits(title: str, *tiers: str, needs: int = 0) -> Column[Member]:
+    def ratio(member: Member) -> float | None:
+        return member.hit_ratio(*tiers)
+
+    return Column(title, max(len(title), 4), lambda member: percent(ratio(member)), ratio, right=True, needs=needs)
+
+
+def _queue(member: Member) -> Text:
+    return missing() if member.vitals.waiting is None else Text(f"{member.vitals.waiting:,.0f}")
+
+
+def _memory(member: Member) -> Text:
+    """A share of the limit, or the size where no limit is known."""
+    fill = member.vitals.memory
+    return Text(format_bytes(fill.used)) if fill and fill.share is None else percent(_memory_share(member))
+
+
+def _memory_share(member: Member) -> float | None:
+    return member.vitals.memory.share if member.vitals.memory else None
+
+
+def _kv_bar(member: Member) -> Text:
+    return Text() if member.vitals.kv_usage is None else bar(member.vitals.kv_usage, 8)
+
+
+def _time_left(member: Member) -> Text:
+    return missing() if member.seconds_left is None else Text(format_duration(member.seconds_left), f"bold {WARN}")
+
+
+_COLUMNS: list[Column[Member]] = [
+    Column("HEALTH", 10, lambda member: badge(member.health)),
+    Column("NAME", 16, lambda member: member.name.removeprefix("http://"), lambda member: member.name, grow=1),
+    Column("ROLE", 13, lambda member: muted(member.component.role), lambda member: member.component.role, needs=96),
+    _hits("HIT GPU", "gpu"),
+    _hits("EXT", "external", "lmcache"),
+    _hits("L1", "l1", needs=96),
+    _hits("L2", "l2", "store"),
+    Column(" HIT TREND", 17, lambda member: sparkline(member.hit_trend, 16), right=True, needs=150),
+    Column(
+        "KV",
+        4,
+        lambda member: percent(member.vitals.kv_usage),
+        _highest_first(lambda member: member.vitals.kv_usage),
+        right=True,
+    ),
+    Column("", 8, _kv_bar, needs=180),
+    Column("QUEUE", 5, _queue, _highest_first(lambda member: member.vitals.waiting), right=True),
+    Column("MEMORY", 9, _memory, _highest_first(_memory_share), right=True),
+    Column("TREND", 17, lambda member: sparkline(member.memory_trend, 16), right=True, needs=114),
+    Column("OOM IN", 7, _time_left, lambda member: member.seconds_left, right=True),
+    Column(" WHY", 18, lambda member: muted(f" {member.reason}"), grow=1, needs=170),
+]
+
+
+class FleetPage(Page):
+    title = "Fleet"
+    hints = (Hint("enter", "open"),)
+    actions = ("fix", "probe", "filter", "sort")
+
+    def compose(self) -> ComposeResult:
+        self._list = Table("Components", _COLUMNS, id="members", empty="No engine, cache server or store was found.")
+        self._preview = Pane(id="preview", focusable=False)
+        yield self._list
+        yield self._preview
+
+    @property
+    def member(self) -> Member | None:
+        return self._list.current
+
+    def draw(self, view: View) -> None:
+        self._list.show(list(view.members.values()))
+        self.on_table_moved()
+
+    def on_table_moved(self) -> None:
+        view, member = self.view, self.member
+        self._preview.show(lambda width: _preview(member, view, width) if member and view else ())
+
+
+def _preview(member: Member, view: View, width: int) -> Iterator[RenderableType]:
+    line = Text.assemble((member.name, "bold"), muted(f"  {member.component.role}"), no_wrap=True, overflow="ellipsis")
+    for title, trend in (("hits", member.hit_trend), ("memory", member.memory_trend)):
+        if len(trend) > 1 and any(share is not None for share in trend):
+            line += Text.assemble(muted(f"  {title} "), sparkline(trend, min(len(trend), width // 8)))
+    yield line.append_text(muted(f"  {member.reason}"))
+    yield from draw_path(cache_path(member, view), width)

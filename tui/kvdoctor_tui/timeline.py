@@ -1,0 +1,96 @@
+"""What has happened since the screen was opened."""
+
+import itertools
+from collections import deque
+
+from msgspec import Struct
+
+from kvdoctor.effective.metrics import same_process
+from kvdoctor.model import Component, Scrape, Snapshot
+from kvdoctor.redaction import Redactor
+from kvdoctor.reports.stories import subject
+from kvdoctor.tracking import Transition, Turn
+from kvdoctor.units import format_duration, plural
+
+EVENTS_KEPT = 1000
+
+
+class Event(Struct, frozen=True):
+    """Its text is safe to show."""
+
+    key: str
+    time: float
+    state: str
+    """A severity, `ok` or `unknown`."""
+    what: str
+    subject: str
+    detail: str
+
+    @property
+    def words(self) -> str:
+        return f"{self.what} {self.state} {self.subject} {self.detail}"
+
+
+class Timeline:
+    """Events may be added from any thread."""
+
+    def __init__(self) -> None:
+        self._events: deque[Event] = deque(maxlen=EVENTS_KEPT)
+        self._numbers = itertools.count()
+        self._sources_up: dict[str, bool] = {}
+        self._restarts: dict[tuple[str, str], int] = {}
+        self._last_pages: dict[str, dict[str, Scrape]] = {}
+
+    def newest_first(self) -> list[Event]:
+        return sorted(reversed(self._events.copy()), key=lambda event: event.time, reverse=True)
+
+    def add(self, time: float, state: str, what: str, subject: str, detail: str = "") -> None:
+        self._events.append(Event(str(next(self._numbers)), time, state, what, subject, detail))
+
+    def update(self, snapshot: Snapshot, transitions: list[Transition], now: float, redactor: Redactor) -> None:
+        self._note_sources(snapshot, now, redactor)
+        self._note_instance_restarts(snapshot.components, now, redactor)
+        self._note_process_restarts(snapshot.components, now, redactor)
+        # Backwards, so that a cause is listed above what opened with it.
+        for transition in reversed(transitions):
+            finding = transition.finding
+            if transition.turn is Turn.CLEARED:
+                lasted = format_duration(transition.time - transition.opened)
+                state, detail = "ok", f"{finding.check}, after {lasted}"
+            else:
+                state, detail = finding.severity, f"{finding.check}: {finding.summary}"
+            self.add(now, state, transition.turn, subject(finding), detail)
+
+    def _note_sources(self, snapshot: Snapshot, now: float, redactor: Redactor) -> None:
+        for source in snapshot.sources:
+            if source.up != self._sources_up.get(source.name, True):
+                state, what = ("ok", "source back") if source.up else ("unknown", "source lost")
+                self.add(now, state, what, redactor.text(source.name))
+        self._sources_up = {source.name: source.up for source in snapshot.sources}
+
+    def _note_instance_restarts(self, components: list[Component], now: float, redactor: Redactor) -> None:
+        restarts = {}
+        for component in components:
+            for instance in component.instances:
+                key = (component.name, instance.name)
+                restarts[key] = instance.restarts
+                if instance.restarts > self._restarts.get(key, 0):
+                    ended = instance.last_termination
+                    detail = f"{plural(instance.restarts, 'restart')} in all" + (
+                        f", last {ended.reason}" if ended else ""
+                    )
+                    when = (ended and ended.time) or now
+                    self.add(when, "warning", "restarted", redactor.text(instance.name), redactor.text(detail))
+        self._restarts = restarts or self._restarts
+
+    def _note_process_restarts(self, components: list[Component], now: float, redactor: Redactor) -> None:
+        """For a bare address, which has no restart count. Its last pages are kept while it does not answer."""
+        last_pages = {}
+        for component in components:
+            if component.contact and not component.instances:
+                earlier = self._last_pages.get(component.name, {})
+                pages = {name: scrapes[-1] for name, scrapes in component.pages.items() if scrapes}
+                if not all(same_process(earlier[name], pages[name]) for name in pages.keys() & earlier.keys()):
+                    self.add(now, "warning", "restarted", redactor.text(component.name), "its counters started again")
+                last_pages[component.name] = pages or earlier
+        self._last_pages = last_pages

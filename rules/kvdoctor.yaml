@@ -1,0 +1,133 @@
+# Alerts on the agent's metrics. docs/agent.md describes them.
+# Runbook links start with the external label `kvdoctor_docs`: the URL at which you publish the docs folder.
+groups:
+  - name: kvdoctor.findings
+    rules:
+      # Only roots alert, and replicas are counted, not listed. Exhaustion has its own alerts.
+      - alert: KvdoctorCritical
+        expr: |
+          count by (cluster, namespace, workload, check) (
+            kvdoctor_finding{root="true", severity="critical", check!="memory-exhaustion-forecast"} == 1
+          )
+        for: 1m
+        labels:
+          severity: critical
+        annotations: &finding
+          summary: '{{ $labels.check }} on {{ $labels.workload }}'
+          description: >-
+            {{ with printf "kvdoctor_finding_info{namespace=%q,workload=%q,check=%q}" $labels.namespace $labels.workload $labels.check | query -}}
+            {{ . | first | label "summary" }}
+            {{- else }}The agent's /report has the evidence.{{ end }}
+          fix: >-
+            {{ with printf "kvdoctor_finding_info{namespace=%q,workload=%q,check=%q}" $labels.namespace $labels.workload $labels.check | query -}}
+            {{ . | first | label "fix" }}
+            {{- else }}Run: kvdoctor explain {{ $labels.check }}{{ end }}
+          runbook_url: '{{ or $externalLabels.kvdoctor_docs "docs" }}/checks.md#{{ $labels.check }}'
+
+      - alert: KvdoctorWarning
+        expr: |
+          count by (cluster, namespace, workload, check) (
+            kvdoctor_finding{root="true", severity="warning", check!="memory-exhaustion-forecast"} == 1
+          )
+          unless on (cluster, namespace, workload, check) kvdoctor_finding{root="true", severity="critical"} == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations: *finding
+
+  - name: kvdoctor.memory
+    rules:
+      # The agent has already waited for a sustained trend, so there is no `for`. The range keeps an estimate that
+      # wavers around the horizon from flapping. A full disk or quota evicts, and kills nothing.
+      - record: workload:kvdoctor_memory_exhaustion_seconds:within_horizon
+        expr: |
+          min by (cluster, namespace, workload) (
+            min_over_time(kvdoctor_memory_exhaustion_seconds{resource!~"disk|tenant_quota"}[2m])
+            <= ignoring (subject, workload, resource, name) group_left ()
+            last_over_time(kvdoctor_forecast_horizon_seconds[2m])
+          )
+
+      - alert: KvdoctorOOMSoon
+        expr: workload:kvdoctor_memory_exhaustion_seconds:within_horizon
+        labels:
+          severity: critical
+        annotations: &exhaustion
+          summary: '{{ $labels.workload }} reaches a limit in about {{ $value | humanizeDuration }}'
+          description: >-
+            {{ with printf "bottomk(1, min_over_time(kvdoctor_memory_exhaustion_seconds{namespace=%q,workload=%q}[2m]))" $labels.namespace $labels.workload | query -}}
+            The {{ . | first | label "resource" }} of {{ . | first | label "subject" }} keeps growing.
+            {{- end }}
+          fix: >-
+            {{ with printf "kvdoctor_finding_info{namespace=%q,workload=%q,check=\"memory-exhaustion-forecast\"}" $labels.namespace $labels.workload | query -}}
+            {{ . | first | label "fix" }}
+            {{- else }}Bound the cache below the limit and let it evict, or raise the limit.{{ end }}
+          runbook_url: '{{ or $externalLabels.kvdoctor_docs "docs" }}/checks.md#memory-exhaustion-forecast'
+
+      - alert: KvdoctorOOMLater
+        expr: |
+          min by (cluster, namespace, workload) (min_over_time(kvdoctor_memory_exhaustion_seconds[2m])) < 4 * 3600
+          unless workload:kvdoctor_memory_exhaustion_seconds:within_horizon
+        for: 10m
+        labels:
+          severity: warning
+        annotations: *exhaustion
+
+  - name: kvdoctor.agent
+    rules:
+      - alert: KvdoctorBlind
+        expr: count by (cluster, namespace, job) (kvdoctor_status{status="unknown"} == 1)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} kvdoctor agents of {{ $labels.job }} can examine nothing'
+          description: Their silence does not mean that the cache is healthy.
+          fix: Read not_checked in the agent's /report, and correct the address, credentials or permissions that it names.
+          runbook_url: &agent_runbook '{{ or $externalLabels.kvdoctor_docs "docs" }}/agent.md#alerts'
+
+      # A source that is down and has a finding of its own already alerts through that finding.
+      - alert: KvdoctorSourceDown
+        expr: |
+          count by (cluster, namespace, job, source) (
+            kvdoctor_source_up == 0
+            unless on (job, instance, source)
+              label_replace(kvdoctor_finding{severity!="info"} == 1, "source", "$1", "subject", "(.+)")
+            unless on (job, instance) kvdoctor_status{status="unknown"} == 1
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'kvdoctor cannot read {{ $labels.source }}'
+          description: Its faults go unseen, and its open findings cannot clear.
+          fix: Read not_checked in the agent's /report. Give the agent access, or pass --no-follow for a backend that it cannot reach.
+          runbook_url: *agent_runbook
+
+      # Both conditions are needed: the first alone would fire for an agent whose clock is behind.
+      - alert: KvdoctorStalled
+        expr: |
+          count by (cluster, namespace, job) (
+            time() - kvdoctor_last_cycle_timestamp_seconds > 3 * kvdoctor_cycle_interval_seconds + 60
+            and changes(kvdoctor_last_cycle_timestamp_seconds[3m]) == 0
+          )
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} kvdoctor agents of {{ $labels.job }} have stopped diagnosing'
+          description: They still answer scrapes, with old findings.
+          fix: Look for cycle_failing in the agent's log, and restart it. A liveness probe on /healthz does that by itself.
+          runbook_url: *agent_runbook
+
+      - alert: KvdoctorDown
+        expr: |
+          count by (cluster, namespace, job) (up == 0 and on (job, instance) last_over_time(kvdoctor_build_info[6h]))
+          or on () absent(kvdoctor_last_cycle_timestamp_seconds)
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A kvdoctor agent is not reporting
+          description: Its alerts have resolved for lack of data, not because anything was cured.
+          fix: Start the agent, and check that --listen names an address that Prometheus can reach. The default is loopback.
+          runbook_url: *agent_runbook

@@ -1,0 +1,148 @@
+# promtool test rules rules/tests/*.yaml
+rule_files: [../kvdoctor.yaml]
+evaluation_interval: 1m
+tests:
+  - name: one page for a root on two replicas, with its fix, and none for its symptom
+    interval: 1m
+    external_labels: {kvdoctor_docs: "https://wiki.example/kvdoctor"}
+    input_series:
+      - {series: 'kvdoctor_finding{instance="a",namespace="llm",workload="chat",subject="chat-0",check="daemon-missing",severity="critical",root="true"}', values: 1x10 stale}
+      - {series: 'kvdoctor_finding{instance="b",namespace="llm",workload="chat",subject="chat-1",check="daemon-missing",severity="critical",root="true"}', values: 1x10 stale}
+      - {series: 'kvdoctor_finding{instance="c",namespace="llm",workload="chat",subject="chat-2",check="daemon-missing",severity="warning",root="true"}', values: 1x10 stale}
+      - {series: 'kvdoctor_finding{instance="a",namespace="llm",workload="chat",subject="chat-0",check="cache-degraded",severity="critical",root="false"}', values: 1x20}
+      - {series: 'kvdoctor_finding{instance="a",namespace="llm",workload="chat",subject="chat-0",check="advice",severity="info",root="true"}', values: 1x20}
+      - {series: 'kvdoctor_finding_info{instance="a",namespace="llm",workload="chat",check="daemon-missing",summary="No daemon runs.",fix="Start it."}', values: 1x10 stale}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: KvdoctorCritical}
+      - eval_time: 8m
+        alertname: KvdoctorCritical
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: llm, workload: chat, check: daemon-missing}
+            exp_annotations:
+              summary: daemon-missing on chat
+              description: No daemon runs.
+              fix: Start it.
+              runbook_url: https://wiki.example/kvdoctor/checks.md#daemon-missing
+      - {eval_time: 8m, alertname: KvdoctorWarning}
+      - {eval_time: 12m, alertname: KvdoctorCritical}
+
+  - name: a warning waits, and has a fix even without its text
+    interval: 1m
+    input_series:
+      - {series: 'kvdoctor_finding{workload="a \"b\"",subject="s",check="nothing-stored",severity="warning",root="true"}', values: 1x10}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: KvdoctorWarning}
+      - {eval_time: 6m, alertname: KvdoctorCritical}
+      - eval_time: 6m
+        alertname: KvdoctorWarning
+        exp_alerts:
+          - exp_labels: {severity: warning, workload: 'a "b"', check: nothing-stored}
+            exp_annotations:
+              summary: nothing-stored on a "b"
+              description: The agent's /report has the evidence.
+              fix: "Run: kvdoctor explain nothing-stored"
+              runbook_url: docs/checks.md#nothing-stored
+
+  - name: exhaustion warns, then pages once, and holds while the estimate wavers
+    interval: 1m
+    input_series:
+      - {series: 'kvdoctor_forecast_horizon_seconds{instance="a"}', values: 1800x40}
+      - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="redis",subject="redis-0",resource="container_memory"}', values: 7200x19 1740 1900 1740 stale}
+      - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="redis",subject="redis-0",resource="host_memory"}', values: 9000x19 1790 1900 1790 stale}
+      - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="slow",subject="slow",resource="container_memory"}', values: 90000x40}
+      - {series: 'kvdoctor_finding{workload="redis",subject="redis-0",check="memory-exhaustion-forecast",severity="critical",root="true"}', values: _x20 1x5}
+      - {series: 'kvdoctor_finding_info{workload="redis",check="memory-exhaustion-forecast",fix="Set maxmemory."}', values: _x20 1x5}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: KvdoctorOOMLater}
+      - {eval_time: 15m, alertname: KvdoctorOOMSoon}
+      - eval_time: 15m
+        alertname: KvdoctorOOMLater
+        exp_alerts:
+          - exp_labels: {severity: warning, workload: redis}
+            exp_annotations:
+              summary: redis reaches a limit in about 2h 0m 0s
+              description: The container_memory of redis-0 keeps growing.
+              fix: Bound the cache below the limit and let it evict, or raise the limit.
+              runbook_url: docs/checks.md#memory-exhaustion-forecast
+      - eval_time: 21m
+        alertname: KvdoctorOOMSoon
+        exp_alerts:
+          - exp_labels: {severity: critical, workload: redis}
+            exp_annotations:
+              summary: redis reaches a limit in about 29m 0s
+              description: The container_memory of redis-0 keeps growing.
+              fix: Set maxmemory.
+              runbook_url: docs/checks.md#memory-exhaustion-forecast
+      - {eval_time: 22m, alertname: KvdoctorOOMLater}
+      - {eval_time: 22m, alertname: KvdoctorCritical}
+      - {eval_time: 26m, alertname: KvdoctorOOMSoon}
+
+  - name: a filling quota warns and does not page
+    interval: 1m
+    input_series:
+      - {series: 'kvdoctor_forecast_horizon_seconds{instance="a"}', values: 1800x20}
+      - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="w",subject="s",resource="tenant_quota",name="t"}', values: 900x20}
+    promql_expr_test:
+      - expr: &firing count by (alertname) (ALERTS{alertstate="firing", alertname!="KvdoctorDown"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="KvdoctorOOMLater"}', value: 1}]
+
+  - name: a working agent is quiet, also with its clock behind or a long interval
+    interval: 1m
+    input_series:
+      - {series: 'up{job="k",instance="a"}', values: 1x30}
+      - {series: 'up{job="other",instance="x"}', values: 0x30}
+      - {series: 'kvdoctor_build_info{job="k",instance="a"}', values: 1x30}
+      - {series: 'kvdoctor_status{job="k",instance="a",status="unknown"}', values: 1 1 0x28}
+      - {series: 'kvdoctor_source_up{job="k",instance="a",source="host"}', values: 0 0 1x28}
+      - {series: 'kvdoctor_cycle_interval_seconds{job="k",instance="a"}', values: 15x30}
+      - {series: 'kvdoctor_last_cycle_timestamp_seconds{job="k",instance="a"}', values: -9000+60x30}
+      - {series: 'kvdoctor_cycle_interval_seconds{job="k",instance="b"}', values: 3600x30}
+      - {series: 'kvdoctor_last_cycle_timestamp_seconds{job="k",instance="b"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: KvdoctorBlind}
+      - {eval_time: 25m, alertname: KvdoctorSourceDown}
+      - {eval_time: 25m, alertname: KvdoctorStalled}
+      - {eval_time: 25m, alertname: KvdoctorDown}
+
+  - name: a blind agent alerts once, not for each source
+    interval: 1m
+    input_series:
+      - {series: 'kvdoctor_status{job="k",instance="a",status="unknown"}', values: 1x30}
+      - {series: 'kvdoctor_source_up{job="k",instance="a",source="kube"}', values: 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="KvdoctorBlind"}', value: 1}]}
+
+  - name: a dark source alerts unless it has a finding
+    interval: 1m
+    input_series:
+      - {series: 'kvdoctor_source_up{job="k",instance="a",source="redis://r:6379"}', values: 0x30}
+      - {series: 'kvdoctor_source_up{job="k",instance="a",source="http://e:8000"}', values: 0x30}
+      - {series: 'kvdoctor_finding{job="k",instance="a",subject="http://e:8000",severity="critical",root="false"}', values: 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="KvdoctorSourceDown"}', value: 1}]}
+
+  - name: a stalled agent
+    interval: 1m
+    input_series:
+      - {series: 'kvdoctor_cycle_interval_seconds{job="k",instance="a"}', values: 15x30}
+      - {series: 'kvdoctor_last_cycle_timestamp_seconds{job="k",instance="a"}', values: 0+60x5 300x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="KvdoctorStalled"}', value: 1}]}
+
+  - name: one agent of two cannot be scraped
+    interval: 1m
+    input_series:
+      - {series: 'up{job="k",instance="a"}', values: 1 1 0x30}
+      - {series: 'kvdoctor_build_info{job="k",instance="a"}', values: 1 1 stale}
+      - {series: 'kvdoctor_last_cycle_timestamp_seconds{job="k",instance="b"}', values: 0+60x30}
+    promql_expr_test:
+      - expr: &down count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="KvdoctorDown",job="k"}', value: 1}]
+
+  - name: no agent at all
+    interval: 1m
+    input_series: []
+    promql_expr_test:
+      - {expr: *down, eval_time: 15m, exp_samples: [{labels: '{alertname="KvdoctorDown"}', value: 1}]}

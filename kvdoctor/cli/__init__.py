@@ -13,6 +13,7 @@ COMMANDS = {
     "check": "Diagnose once and name the root cause.",
     "serve": "Run as an agent: export findings and metrics.",
     "explain": "List the checks, or describe one.",
+    "probe": "Prove with a round trip that a GPU, a store or the cache works.",
     "tui": "Open the on-call screen.",
     "demo": "Diagnose a bundled, recorded incident.",
 }

@@ -38,7 +38,7 @@ def round_trips_for(component: Component, snapshot: Snapshot, options: Options) 
     scene = Scene(snapshot, options)
     engines = [component] if component.role is Role.ENGINE else []
     if component.role is Role.MP_SERVER:
-        engines = scene.clients(component) or scene.neighbours(component, Role.ENGINE)
+        engines = [each for each in scene.neighbours(component, Role.ENGINE) if component in _mp_servers(each, scene)]
     stores = [component, *scene.servers(component, Protocol.REDIS), *scene.servers(component, Protocol.LEGACY)]
     trips = [_cache_trip(engine, scene) for engine in [each for each in engines if _takes_prompts(each, scene)][:1]]
     trips += [_store_trip(each, options) for each in dict.fromkeys(stores) if each.role in _STORE_SCHEMES and _up(each)]
@@ -54,32 +54,60 @@ def _store_trip(store: Component, options: Options) -> RoundTrip:
 
 def _cache_trip(engine: Component, scene: Scene) -> RoundTrip:
     options = scene.options
-    # Only a replica of the same workload is known to share the cache: a miss on any other engine is no fault.
-    replicas = [each for each in scene.replicas[engine.workload] if each is not engine and _takes_prompts(each, scene)]
-    replicas = [each for each in replicas if _shared_backends(engine, scene) & _shared_backends(each, scene)][:1]
-    servers = [each for each in scene.servers(engine, Protocol.MP) if _up(each)][:1]
-    if not all(_named_url(each, options) for each in (engine, *replicas, *servers)):
+    replica = _replica(engine, scene)
+    server = next(filter(_up, _mp_servers(engine, scene)), None)
+    if not all(_named_url(each, options) for each in (engine, replica, server) if each):
         options = replace(options, token="")  # It was given for the addresses that the user named, and for no other.
     run = partial(
         probe_cache,
         _url(engine, "http", options),
         options,
-        replica=next((_url(each, "http", options) for each in replicas), ""),
-        mp_server=next((_url(each, "http", options) for each in servers), ""),
+        replica=_url(replica, "http", options) if replica else "",
+        replica_may_miss=not (replica and _backends(engine, scene) & _backends(replica, scene)),
+        mp_server=_url(server, "http", options) if server else "",
     )
     subject = Redactor().text(engine.name)
-    proof = "is stored, and then served to a second replica" if replicas else "is stored"
+    proof = "is stored, and then served to a second replica" if replica else "is stored"
     return RoundTrip("cache", subject, f"Send a fresh prompt to {subject} and prove that it {proof}.", run)
 
 
-def _shared_backends(engine: Component, scene: Scene) -> set[Component]:
+def _replica(engine: Component, scene: Scene) -> Component | None:
+    """Another engine with the same model, for choice one that is known to share a backend."""
+    others = [
+        other
+        for other in scene.snapshot.components
+        if other is not engine and _takes_prompts(other, scene) and _models(other, scene) == _models(engine, scene)
+    ]
+    return max(others, key=lambda other: bool(_backends(engine, scene) & _backends(other, scene)), default=None)
+
+
+def _models(engine: Component, scene: Scene) -> set[str]:
+    return {
+        sample.labels.get("model_name", "") for _, sample in scene.metrics(engine).samples("vllm:num_requests_running")
+    }
+
+
+def _backends(engine: Component, scene: Scene) -> set[Component]:
     protocols = (Protocol.MP, Protocol.REDIS, Protocol.LEGACY)
     return {server for protocol in protocols for server in scene.servers(engine, protocol)}
 
 
-def _takes_prompts(engine: Component, scene: Scene) -> bool:
-    is_vllm = engine.role is Role.ENGINE and "vllm" in engine.pages
-    return is_vllm and _up(engine) and scene.engine(engine).mode is not Mode.NONE
+def _mp_servers(engine: Component, scene: Scene) -> list[Component]:
+    """An engine known only by its address is taken to use the only MP server that there is."""
+    if scene.engine(engine).mode is Mode.IN_PROCESS or scene.metrics(engine).has("lmcache:num_stored_tokens_total"):
+        return []
+    candidates = scene.servers(engine, Protocol.MP) or scene.neighbours(engine, Role.MP_SERVER)
+    return candidates if len(candidates) == 1 else []
+
+
+def _takes_prompts(component: Component, scene: Scene) -> bool:
+    """Whether it is a live vLLM that should store a prompt as soon as it has computed it."""
+    if component.role is not Role.ENGINE or "vllm" not in component.pages or not _up(component):
+        return False
+    engine = scene.engine(component)
+    lazy = (connector.option("lmcache.mp.lazy_offload") for connector in engine.connectors)
+    only_loads = (engine.transfer or {}).get("kv_role") == "kv_consumer"
+    return engine.mode is not Mode.NONE and not only_loads and not any(option and option.enabled for option in lazy)
 
 
 def _up(component: Component) -> bool:

@@ -1,0 +1,162 @@
+"""The vLLM engines and the MP server of a cache round trip. Every method raises `Fault` or `Unproven`."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import urlsplit, urlunsplit
+
+import msgspec
+
+from kvdoctor.checks.round_trips import CACHE_FAILED
+from kvdoctor.collectors.http import Reply, open_client, request
+from kvdoctor.collectors.network import LIVE_SCOPE, Unreachable
+from kvdoctor.collectors.urls import checked_address
+from kvdoctor.effective.metrics import Window
+from kvdoctor.errors import KvdoctorError
+from kvdoctor.model import Outcome, Scrape
+from kvdoctor.options import Options
+from kvdoctor.probes.cache.replies import Completion, Generation, Model, Models, MpStatus, Reset
+from kvdoctor.probes.recorder import Fault, Unproven
+from kvdoctor.readers.intake import Document
+from kvdoctor.readers.metrics import parse_metrics
+from kvdoctor.units import listing
+
+T = TypeVar("T")
+GENERATED_TOKENS = 8
+_POLL_SECONDS = 0.25
+_QUOTED_CHARACTERS = 200
+
+
+class Server:
+    def __init__(self, url: str, options: Options) -> None:
+        url = url if "://" in url else f"http://{url}"
+        address, parts = checked_address(url), urlsplit(url)
+        if address.scheme not in ("http", "https"):
+            raise KvdoctorError(f"{url}: use an http:// or https:// address; `probe store` takes a store's")
+        path = parts.path.rstrip("/").removesuffix("/metrics").removesuffix("/v1")
+        self.name = f"{address.scheme}://{address}{path}"
+        self._base = urlunsplit((parts.scheme, parts.netloc, path, "", ""))
+        self._timeout = options.timeout
+        self._client = open_client(address.scheme == "https", options.token, options.ca_file)
+
+    def metrics(self) -> Scrape:
+        """Empty when it serves none."""
+        reply = self._send("GET", "/metrics")
+        text = reply.text if reply.status == 200 else ""
+        return parse_metrics(Document(f"{self.name}/metrics", LIVE_SCOPE, text, first_line=0), time.time())
+
+    def watch(self, before: Scrape, done: Callable[[Window], bool], seconds: float) -> Window:
+        """The counters since `before`, as soon as they satisfy `done` or the time is up."""
+        deadline, pause = time.monotonic() + seconds, _POLL_SECONDS
+        while not done(window := Window(before, self.metrics())) and (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(pause, left))
+            pause *= 1.5
+        return window
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _send(self, method: str, route: str, body: object = None, timeout: float | None = None) -> Reply:
+        try:
+            return request(
+                self._client, method, self._base + route, time.monotonic() + (timeout or self._timeout), body
+            )
+        except Unreachable as failure:
+            if failure.outcome is Outcome.DENIED:
+                raise Unproven(f"{self.name}: {failure.detail}") from None
+            fix = "Check that it runs and that this machine can reach it."
+            if timeout and failure.outcome is Outcome.TIMED_OUT:
+                fix = "If its queue is long, raise --time-limit. An engine that is idle and hangs needs a restart."
+            summary = f"{self.name} did not answer {method} {route}: {failure.detail}."
+            raise Fault(CACHE_FAILED, summary, f"{self.name}{route}: {failure.detail}", fix, self.name) from None
+
+    def _accepted(self, route: str, reply: Reply) -> str:
+        detail = f"{self.name}{route} answers HTTP {reply.status}"
+        if reply.status in (401, 403):
+            raise Unproven(f"{detail}; pass a valid --token")
+        if reply.status >= 500:
+            raise self._server_error(f"{detail}: {reply.text[:_QUOTED_CHARACTERS]}")
+        if reply.status != 200:
+            raise Unproven(f"{detail}: {reply.text[:_QUOTED_CHARACTERS]}")
+        return reply.text
+
+    def _server_error(self, detail: str) -> Fault:
+        summary = f"{self.name} answered the probe with an error."
+        return Fault(CACHE_FAILED, summary, detail, "Run `kvdoctor check` on its log.", self.name)
+
+    def _decoded(self, route: str, text: str, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(text, type=kind)
+        except (msgspec.DecodeError, RecursionError):
+            raise Unproven(f"{self.name}{route} gave a reply that kvdoctor does not know") from None
+
+
+class MpServer(Server):
+    def chunk_size(self) -> int:
+        for route in ("/status", "/api/status"):
+            if (reply := self._send("GET", route)).status != 404:
+                return self._decoded(route, self._accepted(route, reply), MpStatus).chunk_size
+        raise Unproven(f"{self.name} has no /status; --mp-server takes the MP server's HTTP port")
+
+
+class Vllm(Server):
+    def __init__(self, url: str, options: Options, model: str, time_limit: float) -> None:
+        super().__init__(url, options)
+        self._model = model
+        self._time_limit = time_limit
+
+    def choose_model(self, name: str = "") -> Model:
+        """The model of this name, else the one that the user named, else the base model."""
+        route, name = "/v1/models", name or self._model
+        models = self._decoded(route, self._accepted(route, self._send("GET", route)), Models).data
+        model = next((each for each in models if (each.id == name if name else not each.parent)), None)
+        if not model:
+            served = listing([each.id for each in models]) or "nothing"
+            raise Unproven(f"{self.name} serves {served}, not {name or 'a base model'}")
+        self._model = model.id
+        return model
+
+    def generate(self, prompt: str) -> Generation:
+        """Streamed, which shows when the first token came."""
+        began = time.monotonic()
+        reply = self._complete(
+            prompt, max_tokens=GENERATED_TOKENS, logprobs=2, stream=True, stream_options={"include_usage": True}
+        )
+        events = [line.removeprefix("data:").strip() for line in reply.text.split("\n") if line.startswith("data:")]
+        parts = [self._completion(event) for event in events if event != "[DONE]"]
+        if "[DONE]" not in events:
+            raise self._server_error(f"the reply of {self.name} broke off")
+        return Generation.of(parts, reply.began - began)
+
+    def prefill(self, prompt: str) -> Generation:
+        """One token, not streamed: only such a reply carries LMCache's counts for the request."""
+        began = time.monotonic()
+        reply = self._complete(prompt, max_tokens=1, kv_transfer_params={"cached_token_stats": True})
+        return Generation.of([self._completion(reply.text)], reply.began - began)
+
+    def reset_prefix_cache(self, patience: float) -> None:
+        """vLLM declines while a request or a store still holds blocks."""
+        route, deadline = "/reset_prefix_cache", time.monotonic() + patience
+        while True:
+            reply = self._send("POST", route)
+            if reply.status == 404:
+                raise Unproven("vLLM has /reset_prefix_cache only with VLLM_SERVER_DEV_MODE=1; use --replica")
+            text = self._accepted(route, reply)
+            if not text or self._decoded(route, text, Reset).success:  # Older releases reply with nothing.
+                return
+            if time.monotonic() > deadline:
+                raise Unproven("vLLM declines to reset its cache while it serves requests; use --replica")
+            time.sleep(2 * _POLL_SECONDS)
+
+    def _complete(self, prompt: str, **fields: Any) -> Reply:
+        # A model's own generation_config.json may set a penalty, which would work against the prompt's design.
+        body = {"model": self._model, "prompt": prompt, "temperature": 0, "repetition_penalty": 1.0, **fields}
+        reply = self._send("POST", "/v1/completions", body, self._time_limit)
+        self._accepted("/v1/completions", reply)
+        return reply
+
+    def _completion(self, text: str) -> Completion:
+        completion = self._decoded("/v1/completions", text, Completion)
+        if completion.error or any(choice.finish_reason in ("error", "abort") for choice in completion.choices):
+            raise self._server_error(f"{self.name} ended the request: {text[:_QUOTED_CHARACTERS]}")
+        return completion

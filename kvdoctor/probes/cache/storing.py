@@ -1,0 +1,83 @@
+"""Watching the store that follows a fresh prompt. Stores finish in the background, after the reply."""
+
+import time
+
+from kvdoctor.checks.round_trips import CACHE_FAILED
+from kvdoctor.effective.metrics import Window
+from kvdoctor.probes.cache.servers import MpServer, Vllm
+from kvdoctor.probes.recorder import Fault, Recorder, Unproven
+from kvdoctor.units import format_duration, plural
+
+L1_WRITTEN = "lmcache_mp_l1_write_chunks_total"
+L2_SUBMITTED = "lmcache_mp_l2_store_submitted_objects_chunks_total"
+L2_COMPLETED = "lmcache_mp_l2_store_completed_objects_chunks_total"
+LOOKED_UP = "lmcache_mp_lookup_requested_tokens_total"
+HANDED_OVER = "lmcache:num_stored_tokens_total"
+
+_BLIND_SHARE = 0.2
+"""Of the wait, spent where no counter can tell when the store is done."""
+
+
+class StoreWatch:
+    """Make it before the prompt is sent."""
+
+    def __init__(self, engine: Vllm, server: MpServer | None, wait: float) -> None:
+        self._engine = engine
+        self._server = server
+        self._wait = wait
+        self._before = (server or engine).metrics()
+
+    def prove(self, chunks: int, prompt_tokens: int, recorder: Recorder) -> bool:
+        """Whether the counters showed the store. Raises Fault when they show that there was none."""
+        if self._server and self._before.series:
+            self._prove_on_server(self._server, chunks, prompt_tokens, recorder)
+            return True
+        if HANDED_OVER in self._before.series:
+            counters = self._engine.watch(self._before, lambda window: window.increase(HANDED_OVER) > 0, self._wait)
+            if not counters.increase(HANDED_OVER):
+                raise self._not_stored("LMCache", counters, HANDED_OVER)
+        time.sleep(_BLIND_SHARE * self._wait)
+        return False
+
+    def why_unproven(self) -> str:
+        if self._server:
+            return f"{self._server.name} serves no metrics, so only a hit can prove the store"
+        if HANDED_OVER in self._before.series:
+            return f"{HANDED_OVER} rose, but it also does when the remote store is dead; only a hit can prove the store"
+        return "nothing shows it from outside; in MP mode, name the server's HTTP address with --mp-server"
+
+    def _prove_on_server(self, server: MpServer, chunks: int, prompt_tokens: int, recorder: Recorder) -> None:
+        counters = server.watch(self._before, lambda window: window.increase(L1_WRITTEN) >= chunks, self._wait)
+        if not (written := counters.increase(L1_WRITTEN)):
+            raise self._not_stored(server.name, counters, L1_WRITTEN)
+        detail = f"{plural(written, 'chunk')} written to {server.name}"
+        if counters.increase(LOOKED_UP) > prompt_tokens:
+            detail += ", other requests' among them"
+        recorder.passed(detail, proves="store")
+        if L2_SUBMITTED in counters.last.series:
+            with recorder.trip():
+                recorder.begin("store in L2")
+                self._prove_in_l2(server, recorder)
+
+    def _prove_in_l2(self, server: MpServer, recorder: Recorder) -> None:
+        counters = server.watch(self._before, lambda window: window.increase(L2_COMPLETED) > 0, self._wait)
+        completed, submitted = counters.increase(L2_COMPLETED), counters.increase(L2_SUBMITTED)
+        if not completed and not submitted:
+            raise Unproven("the MP server's store policy sent nothing to L2")
+        if not completed:
+            raise Fault(
+                CACHE_FAILED,
+                "The prompt reached the MP server's memory, but not its L2 store.",
+                f"{plural(submitted, 'chunk')} submitted and none completed in {format_duration(self._wait)}",
+                "Run `kvdoctor probe store` on the L2 store. If that was restarted, restart the MP server too.",
+                server.name,
+            )
+        recorder.passed(f"{plural(completed, 'chunk')} completed", proves="store in L2")
+
+    def _not_stored(self, where: str, counters: Window, counter: str) -> Fault:
+        return Fault(
+            CACHE_FAILED,
+            f"{self._engine.name} answered a fresh prompt, but {where} stored nothing of it.",
+            counters.evidence(counter).text,
+            "Run `kvdoctor check` on the engine's log: it may be in degraded mode, or use another cache.",
+        )

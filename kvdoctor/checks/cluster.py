@@ -28,12 +28,14 @@ def _runs(instance: Instance) -> bool:
     why="An engine shares memory with the MP server or HyperPod's ai-toolkit on its own node. A DaemonSet whose "
     "selector or tolerations miss that node leaves the engine without its cache.",
     remedy="Give the DaemonSet the node selector and tolerations of the engines, or keep the engines off those nodes.",
-    caused_by=("container-oom-killed", "container-restarting"),
+    caused_by=("declared-backend-ignored", "container-oom-killed", "container-restarting"),
     explains=("cache-degraded", "daemon-missing", "mp-server-unreachable", "service-without-endpoints"),
 )
 def daemon_absent_from_node(engine: Component, scene: Scene) -> Verdicts:
     for route in scene.routes(engine):
         daemons = _node_daemons(engine, route, scene)
+        if not daemons and route.link.protocol is Protocol.HYPERPOD:
+            yield from _no_toolkit_anywhere(engine, route, scene)
         pods = [pod for daemon in daemons for pod in daemon.instances]
         # Files hold whichever pods somebody saved, so only a live cluster shows that one is absent.
         if not daemons or not daemons[0].controller:
@@ -56,6 +58,20 @@ def daemon_absent_from_node(engine: Component, scene: Scene) -> Verdicts:
                 stranded[0].origin.shows(f"{stranded[0].name} is on {stranded[0].node}"),
                 daemons[0].origin.shows(f"{name} runs on {listing(sorted(served - {''})) if served else 'no node'}"),
             ],
+        )
+
+
+def _no_toolkit_anywhere(engine: Component, route: Route, scene: Scene) -> Iterator[Problem]:
+    """A worker's log settles it either way, so this speaks only where no replica's log was read."""
+    logs_read = any(replica.events for replica in scene.replicas[engine.workload])
+    if engine.scope in scene.snapshot.whole_scopes and engine.instances and not logs_read:
+        yield Problem(
+            summary=f"{engine.workload} uses HyperPod's tiered storage, and no pod in the cluster runs the "
+            "ai-toolkit daemon.",
+            fix="Enable tiered storage (aws sagemaker update-cluster --tiered-storage-config Mode=Enable), "
+            "and restart the pods.",
+            certainty=Certainty.PREDICTED,
+            evidence=[route.link.setting.evidence],
         )
 
 
@@ -125,7 +141,7 @@ def service_without_endpoints(client: Component, scene: Scene) -> Verdicts:
     "0.4.5, and only if a heartbeat failed while the server was away. Both sides still report health.",
     remedy="Restart the engines once the cache server is stable.",
     caused_by=("container-oom-killed", "container-restarting", "cache-server-unbounded"),
-    explains=("remote-store-unreachable", "l2-stores-failing", "worker-not-registered", "no-external-hits"),
+    explains=("legacy-client-stranded", "l2-stores-failing", "worker-not-registered", "no-external-hits"),
 )
 def engine_older_than_cache_server(engine: Component, scene: Scene) -> Verdicts:
     for route in scene.routes(engine):

@@ -29,7 +29,10 @@ def _host_and_port(context: click.Context, parameter: click.Parameter, value: st
 @option("--interval", type=Duration(), default="15s", show_default=True, help="Time between cycles.")
 @option("--workload", default="", metavar="NAME", help="The workload label, so that a deployment's sidecars page once.")
 @option("--max-series", type=click.IntRange(min=10), default=1000, show_default=True, help="The cap for each metric.")
-def command(options: Options, listen: tuple[str, int], interval: float, workload: str, max_series: int) -> None:
+@option("--kube-events", is_flag=True, help="With --kube, write an Event on a workload when a finding opens.")
+def command(
+    options: Options, listen: tuple[str, int], interval: float, workload: str, max_series: int, kube_events: bool
+) -> None:
     """Keep diagnosing, and export findings and cache metrics to Prometheus and OpenTelemetry.
 
     Files are read again when they change. The standard OTEL_* variables turn on OTLP. SIGTERM ends the agent.
@@ -41,5 +44,9 @@ def command(options: Options, listen: tuple[str, int], interval: float, workload
 
     sources = open_sources(options)
     listeners: list[Listener] = []
+    if kube_events:
+        from kvdoctor_exporters.kube_events import KubeEvents
+
+        listeners.append(KubeEvents(sources))
     settings = AgentSettings(interval=interval, workload=workload, max_series=max_series)
     serve(Agent(sources, options, settings, listeners), *listen)

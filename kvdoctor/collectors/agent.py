@@ -33,9 +33,7 @@ class Agent(Relay):
         report = _parse(get(self._client, f"{self._base}/report", deadline))
         snapshot.findings += [relayed(finding, self.name, self.name) for finding in report.findings]
         snapshot.gaps += [Gap(seen_from_here(gap.what, self.name), gap.why) for gap in report.not_checked]
-        if get(self._client, f"{self._base}/healthz", deadline).status >= 500:
-            snapshot.gaps.append(Gap(self.name, "the agent has stopped completing cycles, so its report is old"))
-        elif report.status is not Status.UNKNOWN:
+        if report.status is not Status.UNKNOWN:
             examined = report.examined or [Examined(self.name, "agent", ["report"])]
             snapshot.examined += [
                 Examined(seen_from_here(each.subject, self.name), each.role, each.seen) for each in examined
@@ -52,7 +50,7 @@ def _parse(reply: Reply) -> Report:
     if reply.status in (401, 403):
         raise Unreachable(Outcome.DENIED, f"HTTP {reply.status}; pass a valid --token")
     if reply.status == 503:
-        raise KvdoctorError("the agent has no report yet (HTTP 503)")
+        raise KvdoctorError(f"the agent has no current report: {reply.text[:100].strip()}")
     try:
         schema = msgspec.json.decode(reply.text, type=_Versioned).schema
         if schema != SCHEMA:

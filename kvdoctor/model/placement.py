@@ -103,6 +103,11 @@ class Controller(Struct, frozen=True, omit_defaults=True):
     manager: Manager | None = None
     manager_name: str = ""
     """The Helm release, the Argo CD application, or the custom resource as `Kind/name`."""
+    uid: str = ""
+
+    @property
+    def api_version(self) -> str:
+        return self.path.partition("/namespaces/")[0].removeprefix("/apis/").removeprefix("/api/")
 
 
 class ServicePort(Struct, frozen=True):

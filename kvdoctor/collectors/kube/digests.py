@@ -13,8 +13,9 @@ from kvdoctor.model import Instance
 from kvdoctor.readers.kubernetes.pods import read_instance, workload_name
 from kvdoctor.readers.tree import Node
 
+REPORTER = "kvdoctor"
 _LARGEST_FILE = 256 * 1024
-_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
+_METADATA = ("name", "namespace", "uid", "labels", "annotations", "ownerReferences")
 _PER_POD_FIELDS = ("nodeName", "hostname", "subdomain", "affinity", "tolerations")
 _PER_POD_LABELS = re.compile(r"(?:pod-name|-index|group-key)$")
 _PER_POD_NAMES = re.compile(rb'kube-api-access-\w+|"claimName":"[^"]*"')
@@ -78,6 +79,8 @@ def digest(item: Json) -> Any:
         case "EndpointSlice":
             endpoints = item.get("endpoints") or []
             return kept | {"ready": sum(each.get("conditions", {}).get("ready") is not False for each in endpoints)}
+        case "Event" if (item.get("source") or {}).get("component") == REPORTER:
+            return None  # Its own Events must not come back as evidence.
         case "Event":
             return kept | {name: item.get(name) for name in ("type", "message", "involvedObject")}
     return kept | {"spec": item.get("spec"), "apiVersion": item.get("apiVersion")}

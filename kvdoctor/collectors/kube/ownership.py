@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from kvdoctor.collectors.kube.api import Json
-from kvdoctor.collectors.kube.digests import Shape
+from kvdoctor.collectors.kube.digests import Pod
 from kvdoctor.collectors.kube.resources import PODS, Resource
 from kvdoctor.model import Component, Controller, Manager, Mount, Probe, Setting
 from kvdoctor.readers.kubernetes.objects import TEMPLATES
@@ -25,11 +25,12 @@ class Workloads:
             for item in items
         }
 
-    def controller_of_pod(self, shape: Shape, pod_name: str) -> Controller:
+    def controller_of_pod(self, pod: Pod) -> Controller:
+        shape = pod.shape
         labels, owner = shape.metadata.get("labels", {}), controlling_owner(shape.metadata)
         if not owner:
-            path = PODS.path(shape.namespace, pod_name)
-            return Controller("Pod", shape.namespace, pod_name, path, "", *_manager(shape.metadata))
+            path = PODS.path(shape.namespace, pod.name)
+            return Controller("Pod", shape.namespace, pod.name, path, "", *_manager(shape.metadata), pod.uid)
         kind, name = owner["kind"], owner["name"]
         if f"{_GROUP_LABEL}/name" in labels:
             kind, name = "LeaderWorkerSet", shape.workload
@@ -50,7 +51,9 @@ class Workloads:
     def controller(self, item: Json, template: str) -> Controller:
         kind, namespace, name = item["kind"], item["metadata"]["namespace"], item["metadata"]["name"]
         path = self._path(kind, namespace, name)
-        return Controller(kind, namespace, name, path, template, *_manager(item["metadata"]))
+        return Controller(
+            kind, namespace, name, path, template, *_manager(item["metadata"]), item["metadata"].get("uid", "")
+        )
 
     def _path(self, kind: str, namespace: str, name: str) -> str:
         return self._resources[kind].path(namespace, name) if kind in self._resources else ""

@@ -34,7 +34,7 @@ class _ThroughApiServer(httpx.BaseTransport):
 
 
 def server_of(component: Component, api: KubeApi, options: Options) -> Target | None:
-    """For the component's one pod; None where there is nothing to ask. Raises KvdoctorError where it cannot be asked."""
+    """In the component's one pod, or None if it runs none. Raises KvdoctorError for one that cannot be asked."""
     wanted = Protocol.REDIS if component.role is Role.STORE else Protocol.HTTP
     listener = next((each for each in find_listeners(component) if each.protocol is wanted), None)
     if not listener or component.role is Role.ROUTER:

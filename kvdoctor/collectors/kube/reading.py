@@ -68,7 +68,7 @@ class ClusterReading:
         return [group for group in groups if group.components]
 
     def _read_shape(self, shape: Shape, pods: list[Pod]) -> list[Component]:
-        controller = self._workloads.controller_of_pod(shape, pods[0].name)
+        controller = self._workloads.controller_of_pod(pods[0])
         identity = controller.kind, controller.namespace, controller.name
         self._started.add(identity)
         node = Node({"metadata": shape.metadata, "spec": shape.spec}, source_of("Pod", shape.namespace, pods[0].name))

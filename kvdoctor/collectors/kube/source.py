@@ -16,7 +16,7 @@ from kvdoctor.collectors.kube.reading import ClusterReading
 from kvdoctor.collectors.kube.resources import BUILT_IN, PODS, Discovery, Resource, discover
 from kvdoctor.collectors.kube.sampling import single_out
 from kvdoctor.errors import KvdoctorError
-from kvdoctor.model import Gap, Snapshot
+from kvdoctor.model import Controller, Gap, Snapshot
 from kvdoctor.options import Options
 from kvdoctor.source import Source
 
@@ -29,7 +29,7 @@ class Cluster(Source):
     def __init__(self, options: Options) -> None:
         _validate(options)
         self._options = options
-        self._api = api = KubeApi(options)
+        self.api = api = KubeApi(options)
         self.name = f"cluster {api.context}".strip()
         self._namespace = "" if options.all_namespaces else api.namespace
         pods = replace(PODS, fields=f"metadata.name={options.pod}") if options.pod else PODS
@@ -40,6 +40,8 @@ class Cluster(Source):
         self._signals = PodSignals(api, options)
         self._memory = PodMemory(api, self._namespace, options)
         self._first = True
+        self.controllers: dict[str, Controller] = {}
+        """By workload, as of the latest reading."""
 
     def collect(self) -> Snapshot:
         first, self._first = self._first, False
@@ -55,10 +57,11 @@ class Cluster(Source):
             snapshot.gaps += self._memory.attach(snapshot.components, self._discovery.has_pod_metrics)
         if self._options.all_namespaces and not self._options.selector:
             snapshot.whole_scopes.append(self.name)
+        self.controllers = {each.workload: each.controller for each in snapshot.components if each.controller}
         return snapshot
 
     def close(self) -> None:
-        for part in (self._pods, *self._mirrors.values(), self._signals, self._memory, self._api):
+        for part in (self._pods, *self._mirrors.values(), self._signals, self._memory, self.api):
             part.close()
 
     def _refresh(self, progress: Progress) -> list[Gap]:
@@ -80,7 +83,7 @@ class Cluster(Source):
         if self._discovered is not None and time.monotonic() - self._discovered < _DISCOVER_EVERY:
             return
         try:
-            self._discovery, self._discovered = discover(self._api), time.monotonic()
+            self._discovery, self._discovered = discover(self.api), time.monotonic()
         except ApiError as error:
             self._discovery = replace(self._discovery, gaps=[Gap("custom resources", str(error))])
         wanted = (*BUILT_IN, *self._discovery.custom)
@@ -88,7 +91,7 @@ class Cluster(Source):
             self._mirrors.pop(resource).close()
         for resource in wanted:
             if resource not in self._mirrors:
-                self._mirrors[resource] = Mirror(self._api, resource, self._namespace, digest)
+                self._mirrors[resource] = Mirror(self.api, resource, self._namespace, digest)
 
 
 def _validate(options: Options) -> None:

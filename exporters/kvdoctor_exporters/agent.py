@@ -86,6 +86,8 @@ class Agent:
         patience = min(LONGEST_PATIENCE, self._settings.interval / 2) if self._cycles else LONGEST_PATIENCE
         self._observer.reread_changed()
         snapshot = self._observer.observe(patience)
+        for source in self._probing:
+            source.see(snapshot)
         self._redactor = Redactor(snapshot)
         tracked = self._tracker.update(snapshot, diagnose(snapshot, self._options))
         self._announce(tracked)

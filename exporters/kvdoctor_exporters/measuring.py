@@ -26,6 +26,9 @@ class Probing(Protocol):
     @property
     def results(self) -> Sequence["ProbeResult"]: ...
 
+    def see(self, snapshot: Snapshot) -> None:
+        """Take note of what there is to probe, and return at once."""
+
 
 def finding_series(tracked: Tracked, announced: dict[str, Finding], workload: str) -> Iterator[Series]:
     """`announced` holds each finding as it opened: its text changes every cycle, and a label must not."""

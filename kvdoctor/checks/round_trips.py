@@ -11,7 +11,13 @@ STORE_FAILED = Check(
     why="A store that is full, read-only or evicting at once still answers pings, and LMCache still reports itself "
     "healthy. Every prompt that needed the store is computed again.",
     remedy="Make room in the store or bring it back, then run the probe again.",
-    caused_by=("redis-full-noeviction", "target-unreachable", "remote-store-unreachable"),
+    caused_by=(
+        "redis-full-noeviction",
+        "store-refuses-writes",
+        "redis-cannot-evict",
+        "target-unreachable",
+        "remote-store-unreachable",
+    ),
 )
 STORE_CORRUPTS = Check(
     id="store-corrupts-data",
@@ -36,6 +42,7 @@ CACHE_FAILED = Check(
         "cache-degraded",
         "worker-not-registered",
         "mp-server-unreachable",
+        "mp-server-unhealthy",
         "lmcache-init-failed",
         "daemon-missing",
         "remote-store-unreachable",

@@ -30,8 +30,23 @@ def _host_and_port(context: click.Context, parameter: click.Parameter, value: st
 @option("--workload", default="", metavar="NAME", help="The workload label, so that a deployment's sidecars page once.")
 @option("--max-series", type=click.IntRange(min=10), default=1000, show_default=True, help="The cap for each metric.")
 @option("--kube-events", is_flag=True, help="With --kube, write an Event on a workload when a finding opens.")
+@click.option(
+    "--probe",
+    "probes",
+    type=click.Choice(["store", "cache"]),
+    multiple=True,
+    help="Also run this round trip on the live servers. It writes to them. Repeatable.",
+)
+@option("--probe-interval", type=Duration(), default="5m", show_default=True, help="Time between round trips.")
 def command(
-    options: Options, listen: tuple[str, int], interval: float, workload: str, max_series: int, kube_events: bool
+    options: Options,
+    listen: tuple[str, int],
+    interval: float,
+    workload: str,
+    max_series: int,
+    kube_events: bool,
+    probes: tuple[str, ...],
+    probe_interval: float,
 ) -> None:
     """Keep diagnosing, and export findings and cache metrics to Prometheus and OpenTelemetry.
 
@@ -48,5 +63,9 @@ def command(
         from kvdoctor_exporters.kube_events import KubeEvents
 
         listeners.append(KubeEvents(sources))
+    if probes:
+        from kvdoctor.probes.schedule import ScheduledProbes
+
+        sources.append(ScheduledProbes(probes, probe_interval, options))
     settings = AgentSettings(interval=interval, workload=workload, max_series=max_series)
     serve(Agent(sources, options, settings, listeners), *listen)

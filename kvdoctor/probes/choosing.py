@@ -36,13 +36,18 @@ def round_trips_for(component: Component, snapshot: Snapshot, options: Options) 
     None of them resets a cache, and none needs torch.
     """
     scene = Scene(snapshot, options)
-    engines = [component] if component.role is Role.ENGINE else []
-    if component.role is Role.MP_SERVER:
-        engines = [each for each in scene.neighbours(component, Role.ENGINE) if component in _mp_servers(each, scene)]
-    stores = [component, *scene.servers(component, Protocol.REDIS), *scene.servers(component, Protocol.LEGACY)]
-    trips = [_cache_trip(engine, scene) for engine in [each for each in engines if _takes_prompts(each, scene)][:1]]
-    trips += [_store_trip(each, options) for each in dict.fromkeys(stores) if each.role in _STORE_SCHEMES and _up(each)]
-    return trips
+    exercised = [component, *scene.servers(component, Protocol.REDIS), *scene.servers(component, Protocol.LEGACY)]
+    if component.role is Role.MP_SERVER and answered(component):
+        engines = (each for each in scene.neighbours(component, Role.ENGINE) if _takes_prompts(each, scene))
+        exercised[:1] = [each for each in engines if component in _mp_servers(each, scene)][:1]
+    return [trip for each in dict.fromkeys(exercised) if (trip := own_round_trip(each, scene))]
+
+
+def own_round_trip(component: Component, scene: Scene) -> RoundTrip | None:
+    """The store probe for a store, and the cache probe for an engine."""
+    if component.role in _STORE_SCHEMES and answered(component):
+        return _store_trip(component, scene.options)
+    return _cache_trip(component, scene) if _takes_prompts(component, scene) else None
 
 
 def _store_trip(store: Component, options: Options) -> RoundTrip:
@@ -55,7 +60,7 @@ def _store_trip(store: Component, options: Options) -> RoundTrip:
 def _cache_trip(engine: Component, scene: Scene) -> RoundTrip:
     options = scene.options
     replica = _replica(engine, scene)
-    server = next(filter(_up, _mp_servers(engine, scene)), None)
+    server = next(filter(answered, _mp_servers(engine, scene)), None)
     if not all(_named_url(each, options) for each in (engine, replica, server) if each):
         options = replace(options, token="")  # It was given for the addresses that the user named, and for no other.
     run = partial(
@@ -102,7 +107,7 @@ def _mp_servers(engine: Component, scene: Scene) -> list[Component]:
 
 def _takes_prompts(component: Component, scene: Scene) -> bool:
     """Whether it is a live vLLM that should store a prompt as soon as it has computed it."""
-    if component.role is not Role.ENGINE or "vllm" not in component.pages or not _up(component):
+    if component.role is not Role.ENGINE or "vllm" not in component.pages or not answered(component):
         return False
     engine = scene.engine(component)
     lazy = (connector.option("lmcache.mp.lazy_offload") for connector in engine.connectors)
@@ -110,7 +115,7 @@ def _takes_prompts(component: Component, scene: Scene) -> bool:
     return engine.mode is not Mode.NONE and not only_loads and not any(option and option.enabled for option in lazy)
 
 
-def _up(component: Component) -> bool:
+def answered(component: Component) -> bool:
     return bool(component.contact and component.contact.outcome is Outcome.ANSWERED)
 
 

@@ -67,6 +67,8 @@ def _continue(component: Component, previous: Component) -> None:
 
 
 def _joined(earlier: list[Scrape], page: list[Scrape]) -> list[Scrape]:
+    if earlier and page and earlier[-1] is page[-1]:
+        return earlier
     if not earlier or len(page) != 1 or not same_process(earlier[-1], page[0]):
         return page
     if len(earlier) > 2 and _idle(earlier[-2], earlier[-1]) and _idle(earlier[-1], page[0]):

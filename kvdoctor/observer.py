@@ -100,6 +100,8 @@ class Observer:
                 leads.absorb(result)
         if self._options.follow and (leads.components or self._followed):
             live.absorb(self._follow(leads, patience))
+        for source in self.sources:
+            source.claim(live)
         self._history.extend(live.components)
         snapshot.absorb(live)
         snapshot.time = time.time() if self.live else snapshot.time

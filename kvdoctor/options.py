@@ -52,6 +52,11 @@ class Options(Struct, kw_only=True, frozen=True):
 
     paths: tuple[str, ...] = ()
     urls: tuple[str, ...] = ()
+    host: bool = False
+    follow_logs: tuple[str, ...] = ()
+    proc_root: str = "/proc"
+    cgroup_root: str = "/sys/fs/cgroup"
+    shm_root: str = "/dev/shm"
     agents: tuple[str, ...] = ()
     prometheus: str = ""
     kube: bool = False

@@ -34,5 +34,8 @@ class Source(ABC):
         """For a source that is not live: whether reading it again would give something else."""
         return False
 
+    def claim(self, live: Snapshot) -> None:  # noqa: B027 - most sources know nothing of the others
+        """Fold into its components those of other sources that are the same thing. A reading may be given again."""
+
     def close(self) -> None:  # noqa: B027 - most sources hold nothing
         """Release connections and stop background work."""

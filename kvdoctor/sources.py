@@ -1,6 +1,5 @@
 """The sources that a set of options names. Each kind is imported only when it is asked for."""
 
-from kvdoctor.errors import KvdoctorError
 from kvdoctor.options import Options
 from kvdoctor.source import Source
 
@@ -27,6 +26,12 @@ def open_sources(options: Options) -> list[Source]:
         from kvdoctor.collectors.prometheus import Prometheus
 
         sources.append(Prometheus(options))
-    if not sources:
-        raise KvdoctorError("name something to examine: files, folders, - or --url")
+    if options.follow_logs:
+        from kvdoctor.collectors.log_files import FollowedLog
+
+        sources += [FollowedLog(path, options) for path in dict.fromkeys(options.follow_logs)]
+    if options.host or not sources:
+        from kvdoctor.collectors.host.source import HostSource
+
+        sources.append(HostSource(options, sources))
     return sources

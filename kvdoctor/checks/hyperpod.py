@@ -30,7 +30,7 @@ def daemon_missing(component: Component, scene: Scene) -> Verdicts:
     link = scene.link(component, Protocol.HYPERPOD)
     events = component.logged("hyperpod-segment-absent", "hyperpod-segment-is-directory")
     if not events:
-        if link and not component.events and not scene.topology.in_scope(component, Role.DAEMON):
+        if link and not (component.events or component.process) and not scene.topology.in_scope(component, Role.DAEMON):
             yield Gap("the ai-toolkit daemon", "neither its pod nor the worker's log is among the inputs")
         return
     event = events[-1]

@@ -12,6 +12,7 @@ from kvdoctor.errors import KvdoctorError
 COMMANDS = {
     "check": "Diagnose once and name the root cause.",
     "serve": "Run as an agent: export findings and metrics.",
+    "forecast": "Replay a memory history through the forecaster.",
     "explain": "List the checks, or describe one.",
     "probe": "Prove with a round trip that a GPU, a store or the cache works.",
     "tui": "Open the on-call screen.",

@@ -62,6 +62,9 @@ signatures_option = option(
     callback=_signature_files,
     help="Your own log signatures. Repeatable.",
 )
+horizon_option = option(
+    "--horizon", type=Duration(), default="30m", show_default=True, help="Alarm when memory will run out this soon."
+)
 CONNECTION_OPTIONS = (
     option("--timeout", type=Duration(), default="5s", show_default=True, help="Time allowed for each live target."),
     option("--token", default="", help="Bearer token for the addresses that you name. Prefer KVDOCTOR_TOKEN."),
@@ -72,6 +75,13 @@ _SOURCE_OPTIONS = (
     option(
         "--url", "urls", multiple=True, metavar="URL", help="A live server: http(s)://, redis:// or lm://. Repeatable."
     ),
+    option(
+        "--host", is_flag=True, help="The servers, memory and GPUs of this machine.  [default with no other source]"
+    ),
+    option("--follow-log", "follow_logs", multiple=True, metavar="PATH", help="A log to keep reading. Repeatable."),
+    option("--proc-root", default="/proc", show_default=True, metavar="FOLDER", help="For --host."),
+    option("--cgroup-root", default="/sys/fs/cgroup", show_default=True, metavar="FOLDER", help="For --host."),
+    option("--shm-root", default="/dev/shm", show_default=True, metavar="FOLDER", help="For --host."),
     option("--agent", "agents", multiple=True, metavar="URL", help="The findings of a `kvdoctor serve`. Repeatable."),
     option("--prometheus", default="", metavar="URL", help="Agents' findings, and vLLM, LMCache and cAdvisor series."),
     option("--kube", is_flag=True, help="A Kubernetes cluster, found as kubectl finds it."),
@@ -101,6 +111,7 @@ _SOURCE_OPTIONS = (
         help="A variable that the files leave open.",
     ),
     signatures_option,
+    horizon_option,
 )
 
 

@@ -5,6 +5,7 @@ import socket
 import ssl
 from abc import abstractmethod
 
+from kvdoctor.collectors.reported_usage import reported_usage
 from kvdoctor.effective.addresses import THIS_MACHINE, Address
 from kvdoctor.errors import KvdoctorError
 from kvdoctor.model import Basis, Component, Contact, Origin, Outcome, Role, Snapshot
@@ -81,6 +82,7 @@ class Target(Source):
         component = self._component(Outcome.ANSWERED)
         for part in parts:
             merge(component, part)
+        component.usage += reported_usage(component)
         snapshot.components.append(component)
         return snapshot
 

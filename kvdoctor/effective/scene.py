@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import cache, cached_property
 
-from kvdoctor.effective.addresses import Link, Protocol, find_links
+from kvdoctor.effective.addresses import THIS_MACHINE, Link, Protocol, find_links
 from kvdoctor.effective.engine import Engine, Mode
 from kvdoctor.effective.lmcache import LMCacheConfig
 from kvdoctor.effective.metrics import Metrics
@@ -48,6 +48,8 @@ class Scene:
         """The machine that it runs on. A pod's node is not assumed to be the machine that a paste describes."""
         nodes = {instance.node for instance in component.instances}
         hosts = self.topology.in_scope(component, Role.HOST)
+        # A live address, even on loopback, may lead to any machine.
+        hosts = [host for host in hosts if component.process or host.network != THIS_MACHINE]
         named = [host for host in hosts if nodes.intersection(host.hostnames)]
         anonymous = [host for host in hosts if not host.hostnames or component.platform is not Platform.KUBERNETES]
         found = named or anonymous

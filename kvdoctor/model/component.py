@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
-from kvdoctor.model.machine import Machine
+from kvdoctor.model.machine import Machine, Process
 from kvdoctor.model.placement import Container, Controller, Instance
 from kvdoctor.model.settings import Origin, Setting
 from kvdoctor.model.signals import Contact, LogEvent, Scrape, Usage
@@ -122,6 +122,8 @@ class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
     container: Container = field(default_factory=Container)
     instances: list[Instance] = []
     machine: Machine | None = None
+    process: Process | None = None
+    """Known only for a server on kvdoctor's own machine."""
 
     contact: Contact | None = None
     pages: dict[str, list[Scrape]] = {}

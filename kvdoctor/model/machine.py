@@ -1,8 +1,90 @@
 """The machine under the components."""
 
+from enum import StrEnum
+
 from msgspec import Struct
 
-from kvdoctor.model.settings import Amount, Origin
+from kvdoctor.model.settings import Amount, Origin, Setting
+from kvdoctor.model.signals import Outcome
+
+
+class Cgroup(Struct, frozen=True):
+    """A memory cgroup. All sizes are in bytes."""
+
+    path: str
+    limit: int | None
+    anonymous: int
+    """With the kernel's own unreclaimable memory, where that is reported."""
+    shared: int
+    reclaimable: int
+
+
+class OomKill(Struct, frozen=True):
+    time: float
+    fatal: bool
+    """Whether the server itself ended."""
+    in_cgroup: bool = True
+    """False when only the machine's count could be read."""
+
+
+class Segment(StrEnum):
+    PRESENT = "present"
+    ABSENT = "absent"
+    EMPTY = "empty"
+    DIRECTORY = "a directory"
+
+
+class SideDaemon(Struct, frozen=True):
+    """A daemon that a backend needs on the same node. What could not be seen is None."""
+
+    setting: Setting
+    segment_path: str
+    segment: Segment | None
+    address: str
+    outcome: Outcome | None
+
+
+class Process(Struct, omit_defaults=True):
+    """What /proc shows of a server."""
+
+    pid: int
+    resident: int
+    """Private memory, with that of its workers."""
+    cgroup: Cgroup | None = None
+    oom_kills: int | None = None
+    """In its cgroup, since that was made."""
+    kill: OomKill | None = None
+    """A recent one, which kvdoctor saw happen."""
+    daemon: SideDaemon | None = None
+    running: bool = True
+
+
+class Xid(Struct, frozen=True):
+    code: int
+    time: float
+
+
+class PcieLink(Struct, frozen=True):
+    generation: int
+    best_generation: int
+    width: int
+    best_width: int
+
+
+class GpuHealth(Struct, omit_defaults=True):
+    """What NVML says of a GPU. What it does not say is None."""
+
+    lost: str = ""
+    """The driver's words, when it can no longer use the GPU."""
+    xids: list[Xid] = []
+    uncorrected_errors: int | None = None
+    """Since the last reset."""
+    repair_pending: bool = False
+    repair_failed: bool = False
+    slowdowns: list[str] = []
+    load: int | None = None
+    """Percent."""
+    link: PcieLink | None = None
 
 
 class GpuProcess(Struct, frozen=True):
@@ -19,6 +101,7 @@ class Gpu(Struct, omit_defaults=True):
     total: int | None = None
     used: int | None = None
     processes: list[GpuProcess] = []
+    health: GpuHealth | None = None
 
 
 class Filesystem(Struct, frozen=True):

@@ -1,0 +1,166 @@
+"""NVIDIA GPUs, through NVML. Each query stands alone, so that one bad GPU does not hide the others."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct, field
+
+from kvdoctor.collectors.host.procfs import Proc, read_text
+from kvdoctor.model import Gap, Gpu, GpuProcess, Origin
+from kvdoctor.model.machine import GpuHealth, PcieLink, Xid
+
+XID_REMEMBERED_SECONDS = 3600
+_RETRY_SECONDS = 60
+_MOST_EVENTS = 1000
+_SLOWDOWNS = {
+    0x08: "hardware slowdown",
+    0x20: "software thermal slowdown",
+    0x40: "hardware thermal slowdown",
+    0x80: "power brake",
+}
+"""Idling and the power cap, which a busy GPU meets all day, are left out."""
+
+
+class Gpus(Struct):
+    devices: list[Gpu] = []
+    gaps: list[Gap] = []
+    time: float = field(default_factory=time.time)
+
+
+class Nvml:
+    def __init__(self, proc: Proc) -> None:
+        self._proc = proc
+        self._nvml: Any = None
+        self._failure = ""
+        self._tried_at = -float("inf")
+        self._events: Any = None
+        self._watched: dict[int, bool] = {}
+        self._xids: dict[tuple[int, int], float] = {}
+        """When each GPU last had each code."""
+
+    def read(self) -> Gpus:
+        """This can block on a failing GPU."""
+        if not self._start():
+            return Gpus(gaps=[Gap("GPUs", self._failure)])
+        try:
+            count = self._nvml.nvmlDeviceGetCount()
+        except self._nvml.NVMLError as error:
+            return Gpus(gaps=[Gap("GPUs", f"NVML cannot count them: {error}")])
+        gpus = Gpus(gaps=[] if count else [Gap("GPUs", "the driver shows none")])
+        self._drain_events()
+        for index in range(count):
+            device = _Device(self._nvml, index)
+            gpu = device.read(self._proc)
+            assert gpu.health
+            gpu.health.xids = [Xid(code, seen) for (where, code), seen in self._xids.items() if where == index]
+            if not gpu.health.lost and not self._watch(index, device.handle):
+                device.unread.setdefault("the driver does not deliver them", []).append("Xid errors")
+            gpus.devices.append(gpu)
+            gpus.gaps += [Gap(f"{', '.join(what)} of GPU {index}", why) for why, what in device.unread.items()]
+        return gpus
+
+    def _start(self) -> bool:
+        """The library is never shut down: a call may still be stuck in it, and the process's end releases it."""
+        if self._nvml or time.monotonic() - self._tried_at < _RETRY_SECONDS:
+            return bool(self._nvml)
+        self._tried_at = time.monotonic()
+        import pynvml
+
+        try:
+            pynvml.nvmlInit()
+            self._nvml = pynvml
+        except pynvml.NVMLError as error:
+            absent = error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
+            self._failure = f"no NVIDIA driver is visible ({error})" if absent else f"NVML does not start: {error}"
+        return bool(self._nvml)
+
+    def _watch(self, index: int, handle: Any) -> bool:
+        if handle is not None and index not in self._watched:
+            try:
+                self._events = self._events or self._nvml.nvmlEventSetCreate()
+                self._nvml.nvmlDeviceRegisterEvents(handle, self._nvml.nvmlEventTypeXidCriticalError, self._events)
+                self._watched[index] = True
+            except self._nvml.NVMLError:
+                self._watched[index] = False
+        return self._watched.get(index, False)
+
+    def _drain_events(self) -> None:
+        now = time.time()
+        self._xids = {key: seen for key, seen in self._xids.items() if now - seen < XID_REMEMBERED_SECONDS}
+        for _ in range(_MOST_EVENTS if any(self._watched.values()) else 0):
+            try:
+                event = self._nvml.nvmlEventSetWait_v2(self._events, 0)
+            except self._nvml.NVMLError:  # A time-out, when none is left.
+                return
+            try:
+                self._xids[self._nvml.nvmlDeviceGetIndex(event.device), event.eventData] = now
+            except self._nvml.NVMLError:  # The GPU is lost, which is reported by itself.
+                continue
+
+
+class _Device:
+    def __init__(self, nvml: Any, index: int) -> None:
+        self._nvml = nvml
+        self._index = index
+        self._health = GpuHealth()
+        self.unread: dict[str, list[str]] = {}
+        """What could not be read, by the reason."""
+        self.handle = self._call("state", nvml.nvmlDeviceGetHandleByIndex, index)
+
+    def read(self, proc: Proc) -> Gpu:
+        nvml, health = self._nvml, self._health
+        gpu = Gpu(self._index, Origin(f"NVML GPU {self._index}"), health=health)
+        gpu.name = self._ask("name", nvml.nvmlDeviceGetName) or ""
+        gpu.uuid = self._ask("name", nvml.nvmlDeviceGetUUID) or ""
+        if memory := self._ask("memory", nvml.nvmlDeviceGetMemoryInfo):
+            gpu.total, gpu.used = memory.total, memory.used
+        for process in self._ask("processes", nvml.nvmlDeviceGetComputeRunningProcesses) or []:
+            name = (read_text(proc.path(process.pid, "comm")) or "").strip()
+            gpu.processes.append(GpuProcess(process.pid, name, process.usedGpuMemory))
+        self._read_memory_faults()
+        reasons = self._ask("throttling", nvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
+        health.slowdowns = [name for bit, name in _SLOWDOWNS.items() if reasons & bit]
+        if rates := self._ask("load", nvml.nvmlDeviceGetUtilizationRates):
+            health.load = rates.gpu
+        queries = (
+            nvml.nvmlDeviceGetCurrPcieLinkGeneration,
+            nvml.nvmlDeviceGetMaxPcieLinkGeneration,
+            nvml.nvmlDeviceGetCurrPcieLinkWidth,
+            nvml.nvmlDeviceGetMaxPcieLinkWidth,
+        )
+        link = [self._ask("PCIe link", query) for query in queries]
+        health.link = PcieLink(*link) if all(link) else None
+        return gpu
+
+    def _read_memory_faults(self) -> None:
+        nvml, health = self._nvml, self._health
+        health.uncorrected_errors = self._ask(
+            "ECC errors",
+            nvml.nvmlDeviceGetTotalEccErrors,
+            nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
+            nvml.NVML_VOLATILE_ECC,
+        )
+        # Ampere and later remap rows; earlier GPUs retire pages. Each lacks the other's query.
+        if rows := self._ask("", nvml.nvmlDeviceGetRemappedRows):
+            health.repair_pending, health.repair_failed = bool(rows[2]), bool(rows[3])
+        else:
+            health.repair_pending = bool(self._ask("", nvml.nvmlDeviceGetRetiredPagesPendingStatus))
+
+    def _ask(self, what: str, query: Callable[..., Any], *arguments: int) -> Any:
+        if self.handle is None or self._health.lost:
+            return None
+        return self._call(what, query, self.handle, *arguments)
+
+    def _call(self, what: str, query: Callable[..., Any], *arguments: Any) -> Any:
+        nvml = self._nvml
+        try:
+            return query(*arguments)
+        except nvml.NVMLError as error:
+            # A GPU that has fallen off the bus often gives an unknown error in place of its handle.
+            no_handle = what == "state" and error.value == nvml.NVML_ERROR_UNKNOWN
+            if no_handle or error.value in (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED):
+                self._health.lost = str(error)
+            elif what and what not in self.unread.setdefault(f"NVML says: {error}", []):
+                self.unread[f"NVML says: {error}"].append(what)
+            return None

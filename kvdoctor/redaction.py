@@ -34,6 +34,9 @@ _SECRETS = [
     ),
     re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?P<secret>[^-]+)"),
 ]
+_VALUE_OF_A_LINE = re.compile(r"""(?P<start>[ \t]*+(?:- +)?(?:["']?[\w.-]+["']?:[ \t]+)?)[^\s#{\[].*""")
+_NAME_ON_A_LINE = re.compile(r"""\s*+(?:- +)?["']?(?:name["']?:\s*["']?|--)([\w.-]+)["']?[,\\ \t]*(?:#.*)?""")
+_NAME_AND_VALUE = re.compile(rf"""name["']?:\s*["']?(\w+)["']?,\s*["']?value["']?:\s*{_VALUE}""")
 _NOT_SECRET = frozenset({"", "none", "null", "true", "false", "[]", MASK, UNKNOWN})
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SHORTEST_KNOWN_SECRET = 6  # Masking a shorter value wherever it occurs would garble ordinary words.
@@ -72,6 +75,14 @@ class Redactor:
         """Safe to show."""
         return printable(self.mask(text))
 
+    def line_of(self, lines: list[str], index: int) -> str:
+        """One line of a file, safe to show also where the name of its secret stands on another line."""
+        line = lines[index]
+        value = _VALUE_OF_A_LINE.fullmatch(line)
+        if value and _is_named_secret(lines, index, value["start"]):
+            return self.text(value["start"]) + MASK
+        return self.text(_NAME_AND_VALUE.sub(lambda pair: _masked(pair) if is_secret_name(pair[1]) else pair[0], line))
+
     def report(self, report: Report) -> Report:
         return self.shown(report)
 
@@ -103,6 +114,20 @@ def _masked(match: re.Match[str]) -> str:
     quote = next((mark for mark in ('\\"', '"', "'") if secret.lstrip("[ ").startswith(mark)), "")
     start, end = (position - match.start() for position in match.span("secret"))
     return f"{match[0][:start]}{quote}{MASK}{quote}{match[0][end:]}"
+
+
+def _is_named_secret(lines: list[str], index: int, start: str) -> bool:
+    """The `value` beside a variable's `name`, the word after a flag, or the data of a Secret."""
+    before, after = lines[index - 1] if index else "", "".join(lines[index + 1 : index + 2])
+    if start.strip("-\"': \t") == "value":
+        neighbours = [before * ("-" not in start), after * (not after.lstrip().startswith("-"))]
+    else:
+        neighbours = [before] if "--" in before and ":" not in start else []
+    if any((name := _NAME_ON_A_LINE.fullmatch(each)) and is_secret_name(name[1]) for each in neighbours):
+        return True
+    first = next((each for each in range(index, 0, -1) if lines[each].startswith("---")), 0)
+    last = next((each for each in range(index + 1, len(lines)) if lines[each].startswith("---")), len(lines))
+    return start.startswith(" ") and "kind: Secret" in lines[first:last]
 
 
 def _settings(component: Component) -> Iterator[Setting]:

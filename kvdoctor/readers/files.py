@@ -3,8 +3,9 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -35,8 +36,10 @@ class FileSource(Source):
     name = "files"
     live = False
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, edited: Mapping[str, bytes] | None = None) -> None:
+        """`edited` stands in for the content of some files, to see what an edit would do."""
         self._options = options
+        self._edited = edited or {}
         self._stamps: dict[str, tuple[int, ...]] = {}
 
     def changed(self) -> bool:
@@ -54,7 +57,7 @@ class FileSource(Source):
         for path in _walk(self._options.paths, intake):
             self._stamps[path] = _stamp(path)
             with _reporting(path, intake):
-                documents += _load(path, intake)
+                documents += _load(path, intake, self._edited.get(path))
         intake.documents = {(document.scope, document.filename): document for document in documents}
         for document in documents:
             with _reporting(document.source, intake):
@@ -92,10 +95,10 @@ def _reporting(source: str, intake: Intake) -> Iterator[None]:
         intake.skip(source, f"reading it raised {type(error).__name__}: {error}")
 
 
-def _load(path: str, intake: Intake) -> list[Document]:
+def _load(path: str, intake: Intake, edited: bytes | None) -> list[Document]:
     """A log is scanned as it streams by. Anything else is kept, since files refer to one another."""
     source, scope = ("stdin", ".") if path == STANDARD_INPUT else (path, str(Path(path).parent))
-    with _opened(path) as file:
+    with _opened(path) if edited is None else BytesIO(edited) as file:
         blocks = utf8_blocks(file)
         first = next(blocks)
         glance = decode(first[:_GLANCE_BYTES])

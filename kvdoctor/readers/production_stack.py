@@ -29,7 +29,7 @@ from kvdoctor.versions import parse_version, within
 
 _CHART_IN_COMMENT = re.compile(r"^#.*vllm-stack\b.*?(?<![\w.])v?(\d+\.\d+\.\d+)", re.MULTILINE)
 _RELEASE = "RELEASE"
-_ENGINE_FLAGS = {
+ENGINE_FLAGS = {
     "enablePrefixCaching": "enable-prefix-caching",
     "maxModelLen": "max-model-len",
     "dtype": "dtype",
@@ -42,7 +42,7 @@ _ROUTER_FLAGS = {
     "lmcacheControllerReplyPort": "lmcache-controller-reply-port",
     "lmcacheControllerHeartbeatPort": "lmcache-controller-heartbeat-port",
 }
-_LMCACHE_VARIABLES = {
+LMCACHE_VARIABLES = {
     "diskOffloadingBufferSize": "LMCACHE_MAX_LOCAL_DISK_SIZE",
     "enableController": "LMCACHE_ENABLE_CONTROLLER",
     "instanceId": "LMCACHE_LMCACHE_INSTANCE_ID",
@@ -92,7 +92,7 @@ class _Chart:
         arguments = [Argument(word, model.origin) for word in ("vllm", "serve")] + [
             model["modelURL"].argument("modelURL")
         ]
-        arguments += _flags(config, _ENGINE_FLAGS, "vllmConfig.")
+        arguments += _flags(config, ENGINE_FLAGS, "vllmConfig.")
         arguments += [word.argument() for word in config["extraArgs"]]
         if cache["enabled"].true:
             v0 = config["v1"].text != "1" if within(self._version, last="0.1.5") else config["v0"].text == "1"
@@ -226,7 +226,7 @@ class _Chart:
                 yield self._server["serde"].setting("LMCACHE_REMOTE_SERDE", "cacheserverSpec.serde")
         if "instanceId" not in cache:
             yield Setting("LMCACHE_LMCACHE_INSTANCE_ID", UNKNOWN, cache.origin, "the pod's name")
-        for key, name in _LMCACHE_VARIABLES.items():
+        for key, name in LMCACHE_VARIABLES.items():
             if key in cache:
                 yield cache[key].setting(name, f"lmcacheConfig.{key}")
         urls = {

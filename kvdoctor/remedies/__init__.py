@@ -39,10 +39,8 @@ def apply(
     The caller has asked for consent. `wait` is the seconds allowed for a workload to roll out.
     """
     from kvdoctor.remedies.applying import Run
-    from kvdoctor.remedies.verifying import Verifier
 
-    say = progress or (lambda _: None)
-    return Run(options, Verifier(options, verify_gpu, wait, say), allow_data_loss, say).apply(remedies)
+    return Run(options, allow_data_loss, verify_gpu, wait, progress or (lambda _: None)).apply(remedies)
 
 
 def plan_undo(options: Options | None = None) -> Reversal:

@@ -5,20 +5,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from kvdoctor.errors import KvdoctorError
-from kvdoctor.model import Change
-from kvdoctor.remedies.targets import Step
+from kvdoctor.remedies.work import Work
 
 Progress = Callable[[str], None]
-
-
-class Work(Struct, frozen=True):
-    """What `apply` carries out. It is not redacted, and is never shown."""
-
-    steps: list[Step]
-    changes: list[Change]
-    paths: tuple[str, ...] = ()
-    """For a file edit: the inputs that are read again to verify it."""
 
 
 class Remedy(Struct, frozen=True, kw_only=True):
@@ -72,7 +61,3 @@ class Reversal(Struct, frozen=True):
     diff: str
     loses_data: bool
     notes: list[str]
-
-
-class NoSafeChange(KvdoctorError):
-    """The change has to be made by hand. The message says why."""

@@ -3,9 +3,11 @@
 from msgspec import Struct
 
 from kvdoctor.remedies.targets.files import File
+from kvdoctor.remedies.targets.servers import Quota, RedisParameter
+from kvdoctor.remedies.targets.workloads import PodTemplate, Restart
 
 
 class Step(Struct, frozen=True, forbid_unknown_fields=True):
-    target: File
+    target: File | RedisParameter | Quota | PodTemplate | Restart
     before: str
     after: str

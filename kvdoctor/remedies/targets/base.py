@@ -1,5 +1,7 @@
 """What a remedy can change."""
 
+from typing import ClassVar
+
 from msgspec import Struct
 
 from kvdoctor.errors import KvdoctorError
@@ -14,13 +16,13 @@ class ChangedSince(KvdoctorError):
 class Target(Struct, frozen=True, tag_field="kind", forbid_unknown_fields=True):
     """Something whose whole state is one text. Its fields are stored in the journal."""
 
+    reversible: ClassVar[bool] = True
+    undo_note: ClassVar[str] = ""
+    """What the user should know before undoing a change of it."""
+
     @property
     def name(self) -> str:
         raise NotImplementedError
-
-    @property
-    def reversible(self) -> bool:
-        return True
 
     def read(self, options: Options) -> str:
         raise NotImplementedError
@@ -28,6 +30,10 @@ class Target(Struct, frozen=True, tag_field="kind", forbid_unknown_fields=True):
     def write(self, expected: str, state: str, options: Options) -> None:
         """Raises ChangedSince, and changes nothing, unless the target's state is `expected`."""
         raise NotImplementedError
+
+    def rehearse(self, expected: str, state: str, options: Options) -> str:
+        """What `read` would give after `write`, which may fill in defaults. Changes nothing."""
+        return state
 
     def shown(self, state: str) -> str:
         """The state as lines for a diff."""

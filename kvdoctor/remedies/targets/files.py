@@ -43,6 +43,16 @@ class File(Target, frozen=True, tag="file"):
         except OSError as error:
             raise KvdoctorError(f"{self.name} cannot be written: {error.strerror}") from None
 
+    def obstacle(self) -> str:
+        """Why it cannot be replaced without harm, if that is so."""
+        path = Path(self.path)
+        status = path.stat()
+        if not status.st_mode & stat.S_IWUSR or not os.access(path, os.W_OK) or not os.access(path.parent, os.W_OK):
+            return "is read-only, or lies in a folder that is"
+        if os.geteuid() not in (0, status.st_uid):
+            return "belongs to another user, and would become yours"
+        return "has other hard links, which would keep the old text" if status.st_nlink > 1 else ""
+
     def shown(self, state: str) -> str:
         return SavedText(as_bytes(state)).text
 

@@ -1,0 +1,161 @@
+"""Curing a finding by patching or restarting a workload in a cluster."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from kvdoctor.collectors.kube.api import Json, KubeApi
+from kvdoctor.errors import InputError
+from kvdoctor.model import Action, Change, Component, Origin, Snapshot
+from kvdoctor.options import Options
+from kvdoctor.readers.assembly import assemble
+from kvdoctor.readers.intake import Intake
+from kvdoctor.readers.kubernetes.objects import read_objects
+from kvdoctor.readers.yaml_text import parse_trees
+from kvdoctor.remedies.case import Case
+from kvdoctor.remedies.declared_edits import DeclaredEdits
+from kvdoctor.remedies.editing.editor import Edits, Workspace
+from kvdoctor.remedies.editing.intent import Intent, intent_of
+from kvdoctor.remedies.live_checks import LiveCheck
+from kvdoctor.remedies.owners import controller_of, steps_for_owner
+from kvdoctor.remedies.rollouts import Rollout
+from kvdoctor.remedies.targets import Step
+from kvdoctor.remedies.targets.workloads import PodTemplate, Restart, Workload, object_path
+from kvdoctor.remedies.work import NoSafeChange, Work
+
+_PATCHABLE = ("Deployment", "StatefulSet", "DaemonSet")
+_MADE_BY_THEM = ("Pod", "ReplicaSet")
+
+
+class Template(Workspace):
+    """A workload as a manifest, so that it is edited and read back just as a file is."""
+
+    def __init__(self, target: PodTemplate, component: Component, options: Options) -> None:
+        self.target = target
+        self._component = component
+        self._options = options
+        self.refresh()
+
+    def refresh(self) -> None:
+        with self.target.connected(self._options) as api:
+            self.workload = self.target.fetch(api)
+        metadata = {"name": self.target.workload, "namespace": self.target.namespace}
+        manifest = {"kind": self.target.workload_kind, "metadata": metadata, "spec": self.workload["spec"]}
+        self._text = json.dumps(manifest, indent=1, ensure_ascii=False)
+
+    def text(self, origin: Origin) -> str:
+        return self._text
+
+    def read(self, edits: Edits) -> Snapshot:
+        intake, name = Intake(self._options), self.target.name
+        try:
+            read_objects(parse_trees(edits.get(name, self._text), name), self._component.scope, intake)
+        except InputError as error:
+            intake.skip(name, str(error))
+        snapshot = assemble(intake.snapshot, self._options)
+        for component in snapshot.components:
+            component.versions = self._component.versions | component.versions
+        return snapshot
+
+    def steps(self, edits: Edits) -> list[Step]:
+        before = self.target.state_of(self.workload)
+        return [Step(self.target, before, self.target.state_of(json.loads(text))) for text in edits.values()]
+
+    def counterpart(self) -> Component:
+        """The container in the template that the diagnosed component is a copy of."""
+        wanted = (self._component.role, self._component.container.name)
+        for component in self.read({}).components:
+            if (component.role, component.container.name) == wanted:
+                return component
+        raise NoSafeChange(f"the command of {self._component.name} is not in the pod template of {self.target.name}")
+
+
+class _WorkloadWork(Work):
+    rolls_out = True
+    cost = "Its pods are replaced, and each loses its local cache. A rolling update needs room for one more pod."
+
+    def __init__(self, case: Case, component: Component, target: Workload) -> None:
+        super().__init__(case)
+        self._component = component
+        self._target = target
+
+    def prepare(self) -> None:
+        self._rollout = Rollout(self._target, self.case.options)
+        self.live = not self._rollout.why_none
+        self._check = LiveCheck(self.case, {self._component.workload}) if self.live else None
+
+    def verify(self, wait: float, progress: Callable[[str], None]) -> list[str]:
+        if not self._check:
+            return [f"no new pod was waited for, since {self._rollout.why_none}"]
+        return [self._rollout.wait(wait, progress), *self._check.verify(wait, progress)]
+
+
+class PatchWork(_WorkloadWork):
+    def __init__(self, case: Case, changes: Sequence[Change]) -> None:
+        intents = [intent_of(change, case.components(change)) for change in changes]
+        component = case.components(changes[0])[0]
+        if len({intent.component.workload for intent in intents}) > 1:
+            raise NoSafeChange("several workloads have to change together")
+        target = PodTemplate(*_find_workload(component, case.options))
+        super().__init__(case, component, target)
+        self._template = Template(target, component, case.options)
+        counterpart = self._template.counterpart()
+        self._intents = [_moved(intent, counterpart) for intent in intents]
+        self.loses_data = any(intent.evicts for intent in self._intents)
+        finding_id = case.finding.id.replace(component.workload, counterpart.workload, 1)
+        self._edits = DeclaredEdits(case, self._template, self._intents, finding_id)
+        self.steps = self.plan()
+        if not self.steps:
+            raise NoSafeChange(f"the template of {target.name} is right already, and its pods have not followed it")
+
+    def plan(self) -> list[Step]:
+        self._template.refresh()
+        return self._template.steps(self._edits.choose())
+
+    def handed_over(self) -> list[str]:
+        return steps_for_owner(self._template.workload, self._intents)
+
+    def verify(self, wait: float, progress: Callable[[str], None]) -> list[str]:
+        self._template.refresh()
+        return [*self._edits.verify(), *super().verify(wait, progress)]
+
+
+class RestartWork(_WorkloadWork):
+    """Neither Helm nor Argo CD reverts a restart."""
+
+    def __init__(self, case: Case, change: Change) -> None:
+        component = case.components(change)[0]
+        self._restart = Restart(*_find_workload(component, case.options))
+        super().__init__(case, component, self._restart)
+        self._now = datetime.now(UTC).isoformat(timespec="seconds")
+        self.steps = self.plan()
+
+    def plan(self) -> list[Step]:
+        before = self._restart.read(self.case.options)
+        return [Step(self._restart, before, self._now)] if before < self._now else []
+
+
+def _moved(intent: Intent, counterpart: Component) -> Intent:
+    moved = replace(intent, component=counterpart)
+    if intent.subject and not moved.subject_in(counterpart) and intent.change.action is not Action.SET_VARIABLE:
+        setting = intent.subject.setting
+        raise NoSafeChange(f"{setting.title} is set in {setting.origin.source}, and not so in the pod template")
+    return moved
+
+
+def _find_workload(component: Component, options: Options) -> tuple[str, str, str, str, str]:
+    """The fields of a `Workload`, found by following owners up from the object that the component was read from."""
+    kind, namespace, name = component.origin.source.split("/", 2)
+    with closing(KubeApi(options)) as api:
+        while kind in (*_MADE_BY_THEM, *_PATCHABLE):
+            found: Json = api.get(object_path(kind, namespace, name))
+            if kind in _PATCHABLE:
+                return "" if api.in_cluster else api.context, kind, namespace, name, found["metadata"]["uid"]
+            owner = controller_of(found)
+            if not owner:
+                raise NoSafeChange(f"no workload owns {kind} {name}, and a pod cannot be changed in place")
+            kind, name = owner["kind"], owner["name"]
+    raise NoSafeChange(f"its pods are made by {kind} {name}; make the change there")

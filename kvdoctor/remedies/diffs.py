@@ -1,0 +1,35 @@
+"""Steps as a unified diff that is safe to show."""
+
+from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
+
+from kvdoctor.redaction import Redactor
+from kvdoctor.remedies.targets import Step
+
+_CONTEXT_LINES = 2
+
+
+def diff_of(steps: Iterable[Step], redactor: Redactor) -> str:
+    return "\n".join(line for step in steps for line in _diff(step, redactor))
+
+
+def _diff(step: Step, redactor: Redactor) -> Iterator[str]:
+    old, new = (_lines(step.target.shown(state)) for state in (step.before, step.after))
+    name = redactor.text(step.target.name)
+    yield from (f"--- {name}", f"+++ {name}")
+    # The lines are compared before they are masked, so that a change inside a secret still shows as a change.
+    for hunk in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
+        yield f"@@ -{_range(hunk[0][1], hunk[-1][2])} +{_range(hunk[0][3], hunk[-1][4])} @@"
+        for kind, first, last, start, stop in hunk:
+            mark = " " if kind == "equal" else "-"
+            yield from (mark + redactor.line_of(old, index) for index in range(first, last))
+            if kind != "equal":
+                yield from (f"+{redactor.line_of(new, index)}" for index in range(start, stop))
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _range(start: int, stop: int) -> str:
+    return f"{start + (stop > start)},{stop - start}"

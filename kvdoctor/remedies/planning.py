@@ -1,0 +1,126 @@
+"""Deciding how each finding's changes can be made: in a file, in a cluster, on a server, or by hand."""
+
+import re
+from collections import defaultdict
+from functools import partial
+
+from kvdoctor.effective.scene import Scene
+from kvdoctor.errors import KvdoctorError
+from kvdoctor.model import Action, Change, Component, Finding, Report, Snapshot
+from kvdoctor.options import Options
+from kvdoctor.redaction import Redactor
+from kvdoctor.remedies.case import Case
+from kvdoctor.remedies.diffs import diff_of
+from kvdoctor.remedies.remedy import Remedy
+from kvdoctor.remedies.work import NoSafeChange, Work
+from kvdoctor.units import format_bytes
+
+_CLUSTER_OBJECT = re.compile(r"[A-Z][A-Za-z]+/[a-z0-9-]+/[a-z0-9.-]+")
+_SERVER_CALLS = (Action.SET_STORE_CONFIG, Action.SET_QUOTA)
+_TITLES = {
+    Action.SET_VARIABLE: "set {name}={value}",
+    Action.SET_VARIABLE_TO_POD_NAME: "set {name} to the pod's name",
+    Action.SET_FLAG: "set --{name}={value}",
+    Action.SET_TRANSFER_FIELD: "set {name} to {value} in --kv-transfer-config",
+    Action.REPLACE_VALUE: "set {name}={value}",
+    Action.RENAME: "rename {name} to {value}",
+    Action.REMOVE: "remove {name}",
+    Action.SET_SHARED_MEMORY: "give /dev/shm {value}",
+    Action.USE_TCP_PROBE: "replace the {name} probe",
+    Action.DISABLE_SERVICE_LINKS: "turn service links off",
+    Action.RESTART: "restart it",
+    Action.SET_STORE_CONFIG: "set {name} to {value}",
+    Action.SET_QUOTA: "set the quota of '{name}' to {value} GiB",
+    Action.REPLACE_LEGACY_SERVER: "replace the legacy cache server with a store that evicts",
+}
+
+
+class Planner:
+    def __init__(self, snapshot: Snapshot, options: Options) -> None:
+        self._snapshot = snapshot
+        self._options = options
+        self._redactor = Redactor(snapshot)
+        self._by_name: dict[str, list[Component]] = defaultdict(list)
+        for component in snapshot.components:
+            self._by_name[self._redactor.text(component.name)].append(component)
+
+    def remedies(self, report: Report) -> list[Remedy]:
+        """A symptom with no change of its own goes when its cause does."""
+        present = {finding.id for finding in report.findings}
+        return [
+            self._remedy(finding) for finding in report.findings if finding.changes or finding.caused_by not in present
+        ]
+
+    def _remedy(self, finding: Finding) -> Remedy:
+        case = Case(finding, self._snapshot, self._options, self._redactor, self._by_name)
+        title = self._redactor.text(_title(finding.changes)) if finding.changes else finding.summary
+        remedy = partial(Remedy, finding=finding.id, check=finding.check, subject=finding.subject, title=title)
+        if not finding.changes:
+            return remedy(manual=[finding.fix])
+        for change in finding.changes:
+            if change.action is Action.REPLACE_LEGACY_SERVER and (servers := case.components(change)):
+                from kvdoctor.remedies.bounded_store import replacement
+
+                steps, manifests = replacement(servers[0], Scene(self._snapshot, self._options))
+                return remedy(
+                    cost="The engines restart, and what the old server holds is lost.",
+                    loses_data=True,
+                    manual=self._redactor.shown(steps),
+                    manifests="\n".join(map(self._redactor.text, manifests.splitlines())),
+                )
+        try:
+            work = self._work(case)
+        except KvdoctorError as error:
+            return remedy(manual=[finding.fix, self._redactor.text(f"kvdoctor cannot do this for you: {error}.")])
+        remedy = partial(remedy, diff=diff_of(work.steps, self._redactor), cost=work.cost, loses_data=work.loses_data)
+        if steps := work.handed_over():
+            return remedy(manual=[finding.fix, *self._redactor.shown(steps)])
+        return remedy(work=work)
+
+    def _work(self, case: Case) -> Work:
+        changes = case.finding.changes
+        components = [next(iter(case.components(change)), None) for change in changes]
+        if not all(components):
+            raise NoSafeChange("it was found by another kvdoctor, which has to run the fix")
+        found = list(filter(None, components))
+        if all(change.action in _SERVER_CALLS for change in changes) and all(map(self._is_reached, found)):
+            from kvdoctor.remedies.server_work import ServerWork
+
+            return ServerWork(case, changes)
+        if any(change.action is Action.SET_QUOTA for change in changes):
+            raise NoSafeChange("a quota is set on the running server; name it with --url")
+        edits = [change for change in changes if change.action is not Action.RESTART]
+        if all(map(self._is_in_cluster, found)):
+            from kvdoctor.remedies.cluster_work import PatchWork, RestartWork
+
+            return PatchWork(case, edits) if edits else RestartWork(case, changes[0])
+        if not edits:
+            raise NoSafeChange("it restarts only workloads in a cluster, named with --kube")
+        if not self._options.paths:
+            raise NoSafeChange("name the file that starts it")
+        from kvdoctor.remedies.file_work import FileWork
+
+        return FileWork(case, edits)
+
+    def _is_reached(self, component: Component) -> bool:
+        """A replayed bundle names servers too, and fixing files opens no socket."""
+        return bool(component.contact) and "://" in component.name and self._is_live(component)
+
+    def _is_in_cluster(self, component: Component) -> bool:
+        is_object = _CLUSTER_OBJECT.fullmatch(component.origin.source)
+        return bool(is_object) and self._options.names_cluster and self._is_live(component)
+
+    def _is_live(self, component: Component) -> bool:
+        sources = [each for each in self._snapshot.sources if each.name != "files"]
+        asked_directly = bool(self._options.urls or self._options.names_cluster)
+        return asked_directly and any(component.name in source.components for source in sources)
+
+
+def _title(changes: list[Change]) -> str:
+    title = "; ".join(dict.fromkeys(map(_phrase, changes)))
+    return title[0].upper() + title[1:]
+
+
+def _phrase(change: Change) -> str:
+    value = format_bytes(int(change.value)) if change.action is Action.SET_SHARED_MEMORY else change.value
+    return _TITLES[change.action].format(name=change.name, value=value)

@@ -1,0 +1,39 @@
+"""Remedies and their results as text for a terminal. click drops the colours where there is none."""
+
+import textwrap
+
+from click import style
+
+from kvdoctor.remedies.remedy import Outcome, Remedy, Result
+
+_INDENT = "   "
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_OUTCOMES = {
+    Outcome.VERIFIED: ("Cured and verified", "green"),
+    Outcome.NEEDS_RESTART: ("Changed, needs a restart", "green"),
+    Outcome.SKIPPED: ("Not applied", "yellow"),
+    Outcome.ROLLED_BACK: ("Verification failed, rolled back", "red"),
+    Outcome.FAILED: ("Failed, not rolled back", "red"),
+}
+
+
+def remedy_text(number: int, remedy: Remedy) -> str:
+    body = [style(f"{remedy.check}  {remedy.subject}", dim=True)]
+    if remedy.manual:
+        body += ["By hand:", *(f"- {step}" for step in remedy.manual)]
+    body += filter(None, (diff_text(remedy.diff), remedy.manifests))
+    if remedy.cost:
+        body.append(f"Cost: {remedy.cost}")
+    if remedy.loses_data:
+        body.append(style("It can delete cached data.", fg="yellow"))
+    return style(f"{number}. {remedy.title}", bold=True) + "\n" + textwrap.indent("\n".join(body), _INDENT)
+
+
+def result_text(result: Result) -> str:
+    words, colour = _OUTCOMES[result.outcome]
+    heading = f"{style(words, fg=colour, bold=True)}: {result.remedy.title} ({result.remedy.subject})"
+    return "\n".join([heading, *(f"{_INDENT}- {detail}" for detail in result.details)])
+
+
+def diff_text(diff: str) -> str:
+    return "\n".join(style(line, fg=_DIFF_COLOURS.get(line[:1])) for line in diff.splitlines())

@@ -15,6 +15,7 @@ COMMANDS = {
     "forecast": "Replay a memory history through the forecaster.",
     "explain": "List the checks, or describe one.",
     "probe": "Prove with a round trip that a GPU, a store or the cache works.",
+    "fix": "Show the remedies, and apply, verify or undo them.",
     "tui": "Open the on-call screen.",
     "demo": "Diagnose a bundled, recorded incident.",
 }

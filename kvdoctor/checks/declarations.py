@@ -5,8 +5,8 @@ from kvdoctor.checks.wording import predicted_if, shown
 from kvdoctor.effective.addresses import Protocol, parse_address
 from kvdoctor.effective.lmcache import Layer
 from kvdoctor.effective.scene import Scene
-from kvdoctor.model import Action, Basis, Certainty, Change, Component, Gap, Platform, Setting, Severity
-from kvdoctor.units import listing
+from kvdoctor.model import Action, Basis, Certainty, Change, Component, Dropped, Gap, Platform, Setting, Severity
+from kvdoctor.units import listing, parse_quantity
 
 _REMOTE_URL = "LMCACHE_REMOTE_URL"
 
@@ -153,7 +153,12 @@ def helm_value_ignored(component: Component, scene: Scene) -> Verdicts:
             certainty=predicted_if(dropped.certain),
             evidence=shown(setting, component.container.image if component.owner and dropped.rename_to else None),
             key=setting.name,
-            changes=[Change(Action.RENAME, setting.name, dropped.rename_to, setting.origin)]
-            if dropped.rename_to
-            else [],
+            changes=_making_it_count(dropped),
         )
+
+
+def _making_it_count(dropped: Dropped) -> list[Change]:
+    setting = dropped.setting
+    if setting.name == "shmSize" and (size := parse_quantity(setting.value)):
+        return [Change(Action.SET_SHARED_MEMORY, "/dev/shm", str(size))]
+    return [Change(Action.RENAME, setting.name, dropped.rename_to, setting.origin)] if dropped.rename_to else []

@@ -152,6 +152,7 @@ def dependencies_skipped(component: Component, scene: Scene) -> Verdicts:
         fix=f"Drop --no-deps, or also install {cupy}, sortedcontainers, blake3 and OpenTelemetry's SDK and exporters.",
         certainty=predicted_if(REQUIREMENTS_FILE not in packages),
         evidence=[installs[-1].origin.shows("pip install --no-deps lmcache"), *version_evidence(component, "lmcache")],
+        changes=[Change(Action.REMOVE, "--no-deps", origin=installs[-1].origin)],
     )
 
 

@@ -1,9 +1,11 @@
 """Processes that want the same port."""
 
+from itertools import islice
+
 from kvdoctor.checks.base import PROCESSES, Problem, Verdicts, check
 from kvdoctor.effective.addresses import Listener
 from kvdoctor.effective.scene import Scene
-from kvdoctor.model import Certainty, Component, Evidence, Platform, Severity
+from kvdoctor.model import Action, Certainty, Change, Component, Evidence, Platform, Severity
 from kvdoctor.units import listing
 
 _EVERY_ADDRESS = ("0.0.0.0", "::", "")
@@ -35,6 +37,16 @@ def _evidence(component: Component, listener: Listener) -> Evidence:
         if listener.setting
         else component.origin.shows(f"--{listener.flag} defaults to {listener.port}")
     )
+
+
+def _moving(listener: Listener, component: Component, scene: Scene) -> list[Change]:
+    """Only a script's side port is moved: clients, probes and Services that are out of sight depend on the others."""
+    if component.platform is not Platform.PROCESS or listener.flag == "port":
+        return []
+    neighbours = (component, *scene.topology.on_network(component))
+    taken = {each.port for neighbour in neighbours for each in scene.topology.listeners(neighbour)}
+    free = (port for port in range(listener.port + 100, 2**16) if port not in taken)
+    return [Change(Action.SET_FLAG, listener.flag, str(port)) for port in islice(free, 1)]
 
 
 @check(
@@ -77,6 +89,7 @@ def port_collision(component: Component, scene: Scene) -> Verdicts:
                     certainty=Certainty.PREDICTED,
                     evidence=[_evidence(component, listener), _evidence(rival, theirs)],
                     key=str(listener.port),
+                    changes=_moving(listener, component, scene),
                 )
 
 

@@ -54,9 +54,7 @@ def _recompute(engines: list[Component], scene: Scene) -> list[str]:
     transfer = scene.engine(engines[0]).transfer if engines else None
     whole = (transfer or {"kv_connector": "LMCacheConnectorV1", "kv_role": "kv_both"}) | policy
     flag = f"--kv-transfer-config '{json.dumps(whole, separators=(',', ':'))}'"
-    return [
-        f"With vLLM 0.13 or newer, set kv_load_failure_policy: recompute so that an eviction fails no request: {flag}"
-    ]
+    return [f"From vLLM 0.13, set kv_load_failure_policy: recompute so that an eviction fails no request: {flag}"]
 
 
 def _manifests(name: str, namespace: str, arguments: list[str], limit: int) -> str:

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from kvdoctor.effective.engine import TRANSFER_FLAG
 from kvdoctor.errors import InputError
-from kvdoctor.model import Action, Component, Origin, Platform, Setting
+from kvdoctor.model import Action, Basis, Component, Origin, Platform, Setting
 from kvdoctor.remedies.editing import commands, lines, tree_settings
 from kvdoctor.remedies.editing.declared import Kind
 from kvdoctor.remedies.editing.intent import AT_AN_ORIGIN, Intent
@@ -110,7 +110,7 @@ def _with_key(text: str, neighbour: Setting, key: str, value: str) -> Iterator[s
 
 def _added(text: str, intent: Intent, component: Component) -> Iterator[str]:
     origin = component.origin
-    document = YamlDocument(text) if component.platform is Platform.OPERATOR else _tree(text, origin)
+    document = YamlDocument(text) if component.basis is Basis.DECLARATION else _tree(text, origin)
     if not document:
         return _added_to_script(text, origin.line or 1, intent, component)
     if launcher := launcher_of(document, component):

@@ -20,6 +20,7 @@ class Kind(StrEnum):
     TRANSFER = "transfer"
     """A field of `--kv-transfer-config`, or of the connector's extra config in it."""
     CONTAINER = "container"
+    INSTALL = "install"
     DROPPED = "dropped"
 
 
@@ -39,6 +40,8 @@ def declarations(component: Component) -> Iterator[Declared]:
     yield from (Declared(Kind.CONFIG, setting) for setting in component.config or [])
     yield from (Declared(Kind.FLAG, setting) for setting in component.flags)
     yield from (Declared(Kind.TRANSFER, setting) for setting in _transfer_fields(component))
+    for origin in dict.fromkeys(each.origin for each in component.installs if not each.with_dependencies):
+        yield Declared(Kind.INSTALL, Setting("no-deps", "true", origin, "--no-deps"))
     container = component.container
     amounts = (container.memory_limit, container.memory_request, *(mount.size for mount in container.mounts))
     yield from (Declared(Kind.CONTAINER, amount.setting) for amount in amounts if amount)

@@ -1,6 +1,5 @@
 """Adding what is not there yet, in the terms of each kind of YAML file that starts a process."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +7,7 @@ from kvdoctor.errors import InputError
 from kvdoctor.model import Component, Platform
 from kvdoctor.readers.production_stack import ENGINE_FLAGS, LMCACHE_VARIABLES
 from kvdoctor.remedies.editing import commands
-from kvdoctor.remedies.editing.tree_settings import inside
+from kvdoctor.remedies.editing.tree_settings import inside, removed
 from kvdoctor.remedies.editing.yaml_document import YamlDocument
 from kvdoctor.remedies.editing.yaml_spots import Path, Shape
 from kvdoctor.remedies.editing.yaml_writing import Bare, typed
@@ -17,6 +16,7 @@ from kvdoctor.units import GIB, MIB
 SHARED_MEMORY = "/dev/shm"
 _POD_NAME = {"valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
 _PROBE_HANDLERS = ("exec", "httpGet", "grpc")
+_CHART_SECTIONS = ("servingEngineSpec", "routerSpec", "cacheserverSpec")
 _CONTAINER_LISTS = ("containers", "initContainers")
 
 
@@ -135,9 +135,14 @@ class ChartValues(Launcher):
 
     def with_shared_memory(self, size: int) -> YamlDocument:
         mounts, volumes = (*self.path, "extraVolumeMounts"), (*self.path, "extraVolumes")
-        if self.document.get((*self.path, "vllmConfig", "tensorParallelSize")):
-            return self.document.set((*self.path, "shmSize"), whole_units(size, "Gi", "Mi"))
-        return self._with_memory_volume(mounts, volumes, size)
+        document, ranks = self.document, (*self.path, "vllmConfig", "tensorParallelSize")
+        if self._find(mounts, "mountPath", SHARED_MEMORY):
+            return self._with_memory_volume(mounts, volumes, size)
+        if not document.get(ranks):  # The chart mounts shared memory only when this is set.
+            flag = self.component.declared_flag("tensor-parallel-size")
+            document = next(removed(document, flag), document) if flag else document
+            document = document.set(ranks, typed(flag.value if flag else "1"))
+        return document.set((*self.path, "shmSize"), whole_units(size, "Gi", "Mi"))
 
     def with_tcp_probe(self, purpose: str, port: str) -> YamlDocument:
         """The chart's probe can only be switched off."""
@@ -175,24 +180,18 @@ class ComposeService(Launcher):
 
 def launcher_of(document: YamlDocument, component: Component) -> Launcher | None:
     """None where a script starts it, as one in a ConfigMap does."""
-    origin = component.origin
-    if component.platform is Platform.OPERATOR:
-        return _endpoint_worker(document, component)
-    path = document.locate(origin) if origin.field else None
-    if not path:
-        return None
-    if component.platform is Platform.HELM:
-        length = 4 if re.match(r"servingEngineSpec\.modelSpec\[", origin.field) else 2
-        return ChartValues(document, path[:length], component)
-    if path[1] == "services":
-        return ComposeService(document, path[:3], component)
+    origin, image = component.origin, component.container.image
+    image_path = document.locate(image.origin) if image and image.origin.source == origin.source else None
+    if component.platform is Platform.OPERATOR and image_path and image_path[-2] == "worker":
+        return EndpointWorker(document, image_path[:-1], component)
+    path = (document.locate(origin) if origin.field else None) or ()
     for index, key in enumerate(path):
         if key in _CONTAINER_LISTS:
             return PodContainer(document, path[: index + 2], component)
+    if component.platform is Platform.HELM and path[1:] and path[1] in _CHART_SECTIONS:
+        return ChartValues(document, path[: 4 if path[1] == "servingEngineSpec" else 2], component)
+    for holder in (path[:length] for length in range(len(path), 0, -1)):
+        if document.get((*holder, "image")) or document.get((*holder, "build")):
+            kind = ComposeService if component.platform is Platform.DOCKER else Launcher
+            return kind(document, holder, component)
     return None
-
-
-def _endpoint_worker(document: YamlDocument, component: Component) -> Launcher | None:
-    image = component.container.image
-    path = document.locate(image.origin) if image else None
-    return EndpointWorker(document, path[:-1], component) if path and path[-2] == "worker" else None

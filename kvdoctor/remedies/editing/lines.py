@@ -65,9 +65,8 @@ def removed(text: str, line: int, setting: Setting) -> Iterator[str]:
     word = rf"(?:(?:-e|--env){GAP})?{name}(?:=(?:{WORD})?|{GAP}(?![-#]){WORD}(?![<>]))?"
     if setting.value in ("true", "false") and setting.title.startswith("-"):
         word = rf"{name}(?:[= ](?i:{setting.value}))?"
-    whole_lines = (
-        rf"^[ \t]*(?:(?:export |ENV |Environment=)?{word}(?:[ \t]*\\|[ \t]+#.*|[ \t]*)|{name}:[ \t].*)(?:\n|\Z)"
-    )
+    statement = rf"(?:export |ENV |Environment=)?{word}(?:[ \t]*\\|[ \t]+#.*|[ \t]*)"
+    whole_lines = rf"^[ \t]*(?:{statement}|{name}:[ \t].*)(?:\n|\Z)"
     for pattern in (whole_lines, rf"{GAP}{word}", rf"{word}(?:{GAP})?"):
         for match in nearest(pattern, text, line)[:2]:
             continued = text[: match.start()].endswith("\\\n")

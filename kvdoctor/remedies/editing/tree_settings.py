@@ -28,6 +28,8 @@ def replaced(document: YamlDocument, setting: Setting, value: str) -> Iterator[Y
             yield document.set(path, f"{setting.title}={value}")
         elif spot.text == setting.title and isinstance(path[-1], int) and spot.text != setting.value:
             yield document.set(path, f"{setting.title}={value}")  # A switch.
+        elif spot.text.endswith(default := f"-{setting.value}}}"):  # Compose's ${NAME:-default}.
+            yield document.set(path, f"{spot.text.removesuffix(default)}-{value}}}")
         elif _stands_alone(document, path, setting):
             yield document.set(path, value if spot.style or _must_be_text(path) else typed(value))
     yield from inside(document, setting.origin, lambda text, line: lines.replaced(text, line, setting, value))

@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint lab test-real
+.PHONY: install demo test lint lab test-real test-gpu
 
 install: $(INSTALLED)
 
@@ -29,3 +29,8 @@ lab:
 # Options and test files go in REAL_ARGS.
 test-real: $(INSTALLED) lab
 	scripts/in-lab $(BIN)/python -m pytest -o testpaths=tests/real --durations=10 $(REAL_ARGS)
+
+# Runs from the checkout in $(PYTHON), such as an engine's own: docs/probes.md lists what that needs.
+test-gpu:
+	$(PYTHON) -m pytest tests/gpu
+	PYTHONPATH=. $(PYTHON) benchmarks/gpu_copy.py

@@ -124,6 +124,8 @@ def _url(component: Component, scheme: str, options: Options) -> str:
     assert component.contact
     if named := _named_url(component, options):
         return named
+    if scheme == "http" and component.flag("ssl-certfile"):
+        scheme = "https"
     return component.name if "://" in component.name else f"{scheme}://{component.contact.address}"
 
 

@@ -53,7 +53,7 @@ def probe_gpu(
         ca_file=options.ca_file,
     )
     recorder = Recorder("cpu" if device == "cpu" else "gpu", host, on_leg)
-    supervisor = Supervisor(recorder, allocator, time_limit)
+    supervisor = Supervisor(recorder, options, allocator, time_limit)
     _require_torch(device)
     if device == "cpu":
         recorder.not_checked("GPU", "no GPU result: --device cpu uses no GPU, no pinned memory and no CUDA IPC")

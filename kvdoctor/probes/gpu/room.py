@@ -1,8 +1,10 @@
 """Whether there is room to run beside a live engine. Running out would hurt the engine, not just the probe."""
 
-import re
-from pathlib import Path
+import os
 
+from kvdoctor.collectors.host.cgroups import find_cgroup
+from kvdoctor.collectors.host.procfs import Proc, read_counters
+from kvdoctor.options import Options
 from kvdoctor.probes.recorder import Unproven
 from kvdoctor.units import GIB, KIB, MIB, format_bytes
 
@@ -11,10 +13,6 @@ CONTEXT_BYTES = 768 * MIB
 ENGINE_HEADROOM = 512 * MIB
 _TORCH_HOST_BYTES = {"cuda": 2 * GIB, "cpu": GIB // 2}
 """Upper estimates for the child and its peer together."""
-_CGROUP_FILES = (
-    ("memory.max", "memory.current", "memory.stat", "inactive_file"),
-    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes", "memory/memory.stat", "total_inactive_file"),
-)
 
 
 def check_gpu_room(free: int | None, size: int) -> None:
@@ -40,10 +38,10 @@ def why_no_second_process(free: int, processes: int | None) -> str:
     return ""
 
 
-def check_host_room(device: str, size: int, root: Path = Path("/")) -> None:
+def check_host_room(device: str, size: int, options: Options) -> None:
     # torch rounds a pinned buffer up to a power of two. On the CPU the two device buffers are in host memory too.
     needed = _TORCH_HOST_BYTES[device] + (2 if device == "cuda" else 3) * size
-    available = available_host_memory(root)
+    available = available_host_memory(options)
     if available is not None and available < needed:
         raise Unproven(
             f"{format_bytes(available)} of host memory is left to this container or machine, "
@@ -51,20 +49,12 @@ def check_host_room(device: str, size: int, root: Path = Path("/")) -> None:
         )
 
 
-def available_host_memory(root: Path) -> int | None:
-    machine = _number(root / "proc/meminfo", r"^MemAvailable:\s+(\d+)")
+def available_host_memory(options: Options) -> int | None:
+    """The less of what the machine and this process's cgroup have left."""
+    proc = Proc(options.proc_root)
+    machine = read_counters(proc.root / "meminfo").get("MemAvailable")
     bounds = [] if machine is None else [machine * KIB]
-    cgroup = root / "sys/fs/cgroup"
-    for limit_file, used_file, stat_file, reclaimable in _CGROUP_FILES:
-        limit, used = _number(cgroup / limit_file, r"^(\d+)"), _number(cgroup / used_file, r"^(\d+)")
-        if limit and used is not None:
-            bounds.append(max(0, limit - used + (_number(cgroup / stat_file, rf"^{reclaimable} (\d+)") or 0)))
+    folder = find_cgroup(os.getpid(), proc, options.cgroup_root)
+    if folder and (cgroup := folder.read()) and cgroup.limit:
+        bounds.append(max(0, cgroup.limit - cgroup.anonymous - cgroup.shared))
     return min(bounds, default=None)
-
-
-def _number(path: Path, pattern: str) -> int | None:
-    try:
-        match = re.search(pattern, path.read_text(), re.MULTILINE)
-    except OSError:
-        return None
-    return int(match[1]) if match else None

@@ -19,7 +19,7 @@ class NotShared(Exception):
 
 
 def share(device: Device) -> float:
-    """The second process must see this one's data, and this one its answer. Returns the seconds that it took to open."""
+    """The second process must see this one's data, and this one its answer. Returns the seconds to open it."""
     tensor = _pattern(device)
     device.synchronize()
     try:

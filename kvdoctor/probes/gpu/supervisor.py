@@ -6,6 +6,7 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from kvdoctor.checks.round_trips import GPU_FAILED, LINK_NARROW
+from kvdoctor.options import Options
 from kvdoctor.probes.gpu.cards import Card
 from kvdoctor.probes.gpu.child import Aborted, run_worker
 from kvdoctor.probes.gpu.job import ALLOCATOR_VARIABLES, COPY_TO_HOST, START, Job
@@ -16,8 +17,9 @@ from kvdoctor.units import format_bytes
 
 
 class Supervisor:
-    def __init__(self, recorder: Recorder, allocator: str | None, time_limit: float) -> None:
+    def __init__(self, recorder: Recorder, options: Options, allocator: str | None, time_limit: float) -> None:
         self._recorder = recorder
+        self._options = options
         self._time_limit = time_limit
         self._variables = dict(os.environ)
         if allocator is not None:
@@ -27,7 +29,7 @@ class Supervisor:
     def run_on_cpu(self, job: Job) -> None:
         with self._recorder.trip():
             self._recorder.begin(f"{job.label} room")
-            check_host_room(job.device, job.size)
+            check_host_room(job.device, job.size, self._options)
             self._run(job, None)
 
     def run_on(self, card: Card, job: Job) -> None:
@@ -39,7 +41,7 @@ class Supervisor:
             if processes == 0:
                 raise Unproven("its compute mode admits no further process")
             check_gpu_room(free, job.size)
-            check_host_room(job.device, job.size)
+            check_host_room(job.device, job.size, self._options)
             assert free
             self._recorder.passed(f"{card.name}, {format_bytes(free)} free")
             self._run(replace(job, why_no_sharing=why_no_second_process(free, processes)), card)

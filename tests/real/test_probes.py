@@ -1,0 +1,162 @@
+"""The round trips, against real stores, real vLLM and real torch."""
+
+import os
+
+import pytest
+
+from kvdoctor.options import Options
+from kvdoctor.pipeline import take_snapshot
+from kvdoctor.probes import probe_store, round_trips_for
+from kvdoctor.units import MIB
+from tests.probes.proxy import bit_flipping_proxy
+from tests.real import lab
+
+WELL_INSIDE_THE_VALUE = 500_000
+
+
+def probe(kvdoctor, *arguments):
+    return kvdoctor("probe", *arguments, "--format", "json")
+
+
+def verdicts(result):
+    return {leg["name"]: leg["verdict"] for leg in result.json["legs"]}
+
+
+def leg(result, name):
+    return next(each for each in result.json["legs"] if each["name"] == name)
+
+
+@pytest.mark.parametrize("options", [{}, {"valkey": True}, {"tls": True, "password": "s3cret/word"}], ids=str)
+def test_a_sound_redis_passes_and_keeps_nothing(start, kvdoctor, options):
+    redis = start(lab.Redis(**options))
+
+    result = probe(kvdoctor, "store", redis.url, "--ca-file", redis.ca_file or "")
+
+    assert (result.status, result.json["status"], result.json["passed"]) == (0, "ok", True)
+    assert leg(result, "read")["size_bytes"] == 32 * MIB
+    assert redis.client.dbsize() == 0
+    assert "s3cret" not in result.stdout
+
+
+def test_the_key_has_its_own_prefix_and_expires(start):
+    redis = start(lab.Redis())
+    lifetimes = {}
+
+    def look(_):
+        lifetimes.update({key: redis.client.ttl(key) for key in redis.client.keys()})
+
+    assert probe_store(redis.url, Options(), size=MIB, on_leg=look).passed
+    [(key, seconds)] = lifetimes.items()
+    assert key.startswith(b"kvdoctor:probe:") and 0 < seconds <= 60
+
+
+def test_a_full_redis_fails_at_the_size_of_its_chunks_and_passes_once_it_evicts(start, kvdoctor):
+    redis = start(lab.Redis({"maxmemory": "64mb", "maxmemory-policy": "noeviction"}))
+    chunk = os.urandom(3_000_000)
+    with pytest.raises(Exception, match="maxmemory"):
+        for number in range(100):
+            redis.client.set(f"model@1@0@{number:x}@half", chunk)
+
+    full = probe(kvdoctor, "store", redis.url)
+
+    assert (full.status, verdicts(full)["write"]) == (1, "failed")
+    assert full.checks("critical") == ["redis-full-noeviction", "store-round-trip-failed"]
+
+    redis.client.config_set("maxmemory-policy", "allkeys-lru")
+    cured = probe(kvdoctor, "store", redis.url)
+    assert (cured.status, leg(cured, "write")["size_bytes"]) == (0, len(chunk))
+
+
+def test_a_replica_fails_and_a_missing_right_proves_nothing(start, kvdoctor):
+    redis = start(lab.Redis())
+    redis.client.execute_command("ACL", "SETUSER", "reader", "on", ">word", "~*", "+@read", "+ping")
+    denied = probe(kvdoctor, "store", f"redis://reader:word@{redis.address}")
+    assert (denied.status, denied.findings) == (2, [])
+    assert "may not run SET" in denied.stderr
+
+    replica = start(lab.Redis())
+    replica.client.replicaof("127.0.0.1", redis.port)
+    read_only = probe(kvdoctor, "store", replica.url)
+    assert read_only.status == 1 and "read-only" in read_only.findings[-1]["summary"]
+
+
+def test_a_redis_that_flips_one_bit_fails(start, kvdoctor):
+    redis = start(lab.Redis())
+    port = start(bit_flipping_proxy(redis.port, WELL_INSIDE_THE_VALUE))
+
+    result = probe(kvdoctor, "store", f"redis://127.0.0.1:{port}")
+
+    assert (result.status, result.checks()) == (1, ["store-corrupts-data"])
+    assert leg(result, "compare")["detail"].startswith("1 of ")
+    assert redis.client.dbsize() == 0
+
+
+def test_the_legacy_server_passes_and_fails_through_a_bad_proxy(start, kvdoctor):
+    server = start(lab.LegacyServer())
+    assert leg(probe(kvdoctor, "store", server.url), "read")["size_bytes"] == 1024
+    assert probe(kvdoctor, "store", server.url, "--size", "8MiB").json["passed"]
+
+    port = start(bit_flipping_proxy(server.port))
+    assert probe(kvdoctor, "store", f"lm://127.0.0.1:{port}").checks() == ["store-corrupts-data"]
+
+
+def test_the_gpu_probe_passes_on_the_cpu_and_says_that_it_is_no_gpu_result(start, kvdoctor_with_torch):
+    redis = start(lab.Redis())
+
+    result = probe(kvdoctor_with_torch, "gpu", "--device", "cpu", "--size", "40MiB", "--store", redis.url)
+
+    assert (result.status, result.json["probe"]) == (0, "cpu")
+    assert result.json["examined"][0]["seen"] == ["CPU bf16 round trip", "CPU fp8 round trip", "CPU shared memory"]
+    assert leg(result, "CPU fp8 store read")["size_bytes"] == 40 * MIB
+    assert "no GPU result" in result.json["not_checked"][0]["why"]
+    assert redis.client.dbsize() == 0
+
+
+def test_the_gpu_probe_finds_one_flipped_bit(start, kvdoctor_with_torch):
+    port = start(bit_flipping_proxy(start(lab.Redis()).port, WELL_INSIDE_THE_VALUE))
+
+    result = probe(kvdoctor_with_torch, "gpu", "--device=cpu", "--size=4MiB", f"--store=redis://127.0.0.1:{port}")
+
+    assert (result.status, result.checks()) == (1, ["store-corrupts-data"])
+    assert leg(result, "CPU bf16 compare")["detail"].startswith("1 of ")
+
+
+def test_the_gpu_probe_does_not_fall_back_to_the_cpu(kvdoctor_with_torch):
+    result = kvdoctor_with_torch("probe", "gpu", env={"CUDA_VISIBLE_DEVICES": ""})
+
+    assert (result.status, result.stdout) == (2, "")
+    assert "no GPU" in result.stderr and "no torch" not in result.stderr
+
+
+def test_one_engine_proves_only_the_store_unless_its_cache_may_be_reset(stack, kvdoctor):
+    arguments = ("cache", stack.vllm.url, "--mp-server", stack.mp_server.url)
+
+    careful = probe(kvdoctor, *arguments)
+    assert (careful.status, careful.json["examined"][0]["seen"]) == (0, ["store", "store in L2"])
+    assert "only the store was proven" in careful.json["not_checked"][0]["why"]
+
+    reset = probe(kvdoctor, *arguments, "--reset-local-cache")
+    assert set(verdicts(reset).values()) == {"passed"}, reset.stdout
+    assert list(verdicts(reset))[-3:] == ["reset", "hit", "same text"]
+
+
+def test_two_replicas_pass_and_fail_once_their_mp_server_is_dead(breakable_stack, kvdoctor):
+    stack = breakable_stack
+    replica = stack.replica()
+    options = Options(urls=(stack.vllm.url, replica.url, stack.mp_server.url), follow=False, timeout=30)
+    snapshot = take_snapshot(options)
+    [trip] = round_trips_for(next(c for c in snapshot.components if c.name == stack.vllm.url), snapshot, options)
+
+    sound = trip.run()
+
+    assert sound.passed and sound.proven == ["store", "store in L2", "hit", "same text"], sound
+    assert "768 of 816 tokens" in sound.legs[-2].detail
+
+    stack.kill_mp_server()
+
+    blind = probe(kvdoctor, "cache", stack.vllm.url, "--replica", replica.url)
+    assert (blind.status, verdicts(blind)["hit"]) == (1, "failed")
+    assert "cache-round-trip-failed" in blind.checks("critical")
+    named = probe(kvdoctor, "cache", stack.vllm.url, "--replica", replica.url, "--mp-server", stack.mp_server.url)
+    assert (named.status, verdicts(named)) == (1, {"connect": "failed"})
+    assert named.checks("critical") == ["target-unreachable", "cache-round-trip-failed"]

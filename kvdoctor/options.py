@@ -59,6 +59,8 @@ class Options(Struct, kw_only=True, frozen=True):
     shm_root: str = "/dev/shm"
     agents: tuple[str, ...] = ()
     prometheus: str = ""
+    relay: bool = True
+    """Whether agents' findings are read from Prometheus. An agent would read its own back, and never clear them."""
     kube: bool = False
     context: str = ""
     namespace: str = ""

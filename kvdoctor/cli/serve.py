@@ -1,6 +1,7 @@
 """`kvdoctor serve`."""
 
 import click
+from msgspec.structs import replace
 
 from kvdoctor.cli.options import Duration, option, with_sources
 from kvdoctor.options import Options
@@ -57,7 +58,7 @@ def command(
     from kvdoctor_exporters.listening import Listener
     from kvdoctor_exporters.service import serve
 
-    sources = open_sources(options)
+    sources = open_sources(replace(options, relay=False))
     listeners: list[Listener] = []
     if kube_events:
         from kvdoctor_exporters.kube_events import KubeEvents

@@ -36,7 +36,8 @@ class Prometheus(Relay):
 
     def read(self, snapshot: Snapshot) -> list[Component]:
         now = self._api.now()
-        read_findings(self._api, snapshot)
+        if self.options.relay:
+            read_findings(self._api, snapshot)
         targets = self._targets(snapshot)
         for start in range(0, len(targets), _TARGETS_PER_QUERY):
             snapshot.components += self._read_targets(targets[start : start + _TARGETS_PER_QUERY], now)

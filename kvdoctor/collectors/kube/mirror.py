@@ -22,7 +22,7 @@ _PAUSE_WHEN_REFUSED = 60.0
 def pages(api: KubeApi, path: str, query: dict[str, str]) -> Iterator[Json]:
     following = ""
     while True:
-        page = api.get(path, {**query, "limit": PAGE} | ({"continue": following} if following else {}))
+        page = api.get(path, {**query, "limit": PAGE, "continue": following})
         yield page
         if not (following := page.get("metadata", {}).get("continue")):
             return

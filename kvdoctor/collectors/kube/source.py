@@ -61,8 +61,11 @@ class Cluster(Source):
         return snapshot
 
     def close(self) -> None:
-        for part in (self._pods, *self._mirrors.values(), self._signals, self._memory, self.api):
-            part.close()
+        for mirror in (self._pods, *self._mirrors.values()):
+            mirror.close()
+        self._signals.close()
+        self._memory.close()
+        self.api.close()
 
     def _refresh(self, progress: Progress) -> list[Gap]:
         """Without a current list of pods the whole source is down: what was last seen may no longer be true."""

@@ -2,6 +2,7 @@
 
 from .cgroup import MemoryCgroup
 from .cli import Kvdoctor, Result, python_with_torch
+from .kubelet import Kubelet
 from .kubernetes import ControlPlane
 from .lmcache import Coordinator, LegacyServer, MPServer, StandaloneEngine
 from .monitoring import Alertmanager, Prometheus, Webhook
@@ -17,6 +18,7 @@ __all__ = [
     "ControlPlane",
     "Coordinator",
     "HttpServer",
+    "Kubelet",
     "Kvdoctor",
     "LabError",
     "LegacyServer",

@@ -23,10 +23,10 @@ class DockerContainer:
         self.container = Container(name=name)
         self.template = replace(
             outside,
-            name=self._qualified(name) if name else outside.name,
+            name=f"{outside.name}:{name}" if name else outside.name,
             workload="",
             platform=Platform.DOCKER,
-            network=self._qualified(name or str(outside.origin.line)),
+            network=f"{outside.network} container {name or outside.origin.line}",
             hostnames=[name] if name else [],
             env=[],
             env_complete=True,
@@ -82,7 +82,7 @@ class DockerContainer:
         if option.value == "host":
             self.container.host_network, self.template.network = True, self._outside.network
         elif option.value.startswith(("container:", "service:")):
-            self.template.network = self._qualified(option.value.partition(":")[2])
+            self.template.network = f"{self._outside.network} container {option.value.partition(':')[2]}"
 
     def publish(self, option: Setting) -> None:
         """`[[ADDRESS:]PUBLISHED:]PORT[/PROTOCOL]`."""
@@ -116,9 +116,6 @@ class DockerContainer:
             for each in components:
                 each.name = each.workload = f"{each.name}/{each.role}"
         return components
-
-    def _qualified(self, name: str) -> str:
-        return f"{self._outside.name}:{name}"
 
 
 def amount(option: Setting) -> Amount | None:

@@ -1,16 +1,22 @@
 """The components that one command line starts."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from kvdoctor.launch.flags import Argument
+from kvdoctor.launch.flags import Argument, flag_name
 from kvdoctor.launch.images import image_program, image_versions
 from kvdoctor.launch.programs import VLLM, Invocation, executable_name, find_program, invoke
-from kvdoctor.model import Component, MountKind, Platform, Setting, Snapshot
+from kvdoctor.launch.redis_conf import read_directives
+from kvdoctor.model import Component, MountKind, Platform, Role, Setting, Snapshot
 
 SHELLS = ("sh", "bash", "dash", "ash", "zsh")
 CONTAINER_TOOLS = ("docker", "podman", "nerdctl", "nvidia-docker")
+_VLLM_ONLY_FLAG = re.compile(
+    r"--(?:kv[-_](?:transfer[-_]config|offloading[-_]size)|gpu[-_]memory[-_]util|max[-_]model[-_]len)"
+)
+_SAGEMAKER_PREFIX = "SM_VLLM_"
 
 
 class Surroundings:
@@ -34,7 +40,9 @@ def launch(template: Component, arguments: Sequence[Argument], surroundings: Sur
     words = [argument.text for argument in arguments]
     if found := find_program(words):
         program, start = found
-        return [running(template, invoke(program, arguments[start:]), words)]
+        return [
+            running(template, _with_store_config(invoke(program, arguments[start:]), template, surroundings), words)
+        ]
     if not words:
         return []
     from kvdoctor.launch.docker_run import launch_docker
@@ -42,6 +50,8 @@ def launch(template: Component, arguments: Sequence[Argument], surroundings: Sur
 
     if executable_name(words[0]) in CONTAINER_TOOLS:
         return launch_docker(template, arguments, surroundings)
+    if path := python_file(words):
+        return _launch_python(template, path, surroundings)
     if executable_name(words[0]) not in SHELLS:
         script = surroundings.file(outside_path(template, words[0]))
         if script:
@@ -67,12 +77,14 @@ def launch_container(
         return components
     words = [argument.text for argument in everything]
     program = image_program(image.value) if image else None
-    if not command and not program and any(word.startswith("--kv-transfer-config") for word in words):
+    if not command and not program and (flags := sagemaker_flags(template)):
+        return [running(template, Invocation(VLLM, flags, template.env_complete), words)]
+    if not command and not program and any(_VLLM_ONLY_FLAG.match(word) for word in words):
         program = VLLM
     if program and not command:
-        return [running(template, invoke(program, arguments), words)]
+        return [running(template, _with_store_config(invoke(program, arguments), template, surroundings), words)]
     if any(setting.name.startswith(("LMCACHE_", "SM_VLLM_")) for setting in template.env) and (
-        program or template.container.gpus
+        program or template.container.gpus or template.variable("NVIDIA_VISIBLE_DEVICES")
     ):
         # An entry point of the user's own: it is an engine, but its flags cannot be seen.
         return [running(replace(template, env_complete=False), Invocation(program or VLLM, [], False), words)]
@@ -99,6 +111,48 @@ def outside_path(component: Component, path: str) -> str:
         if mount.kind is MountKind.CONFIG and mount.path == path and component.platform is not Platform.KUBERNETES:
             return mount.source
     return path
+
+
+def python_file(words: Sequence[str]) -> str:
+    candidates = words[:3] if executable_name(words[0]).startswith("python") else words[:1]
+    return next((word for word in candidates if word.endswith(".py")), "")
+
+
+def _launch_python(template: Component, path: str, surroundings: Surroundings) -> list[Component]:
+    file = surroundings.file(outside_path(template, path))
+    if not file:
+        return []
+    from kvdoctor.launch.python_scripts import PythonScript
+
+    return PythonScript(file).engines(template)
+
+
+def _with_store_config(invocation: Invocation, template: Component, surroundings: Surroundings) -> Invocation:
+    """The command line wins over the redis.conf that it names."""
+    named = next((flag for flag in invocation.flags if flag.name == "config"), None)
+    is_store = invocation.program.role is Role.STORE
+    file = surroundings.file(outside_path(template, named.value)) if named and is_store else None
+    if not file:
+        return invocation
+    directives, complete = read_directives(file)
+    return Invocation(
+        invocation.program, directives + [flag for flag in invocation.flags if flag is not named], complete
+    )
+
+
+def sagemaker_flags(template: Component) -> list[Setting]:
+    """SageMaker's vLLM image makes a flag of each SM_VLLM_ variable, and ignores the container's arguments."""
+    flags = [
+        replace(
+            each,
+            name=flag_name(each.name.removeprefix(_SAGEMAKER_PREFIX).lower(), VLLM.short_forms),
+            value=each.value or "true",
+            label=each.name,
+        )
+        for each in template.env
+        if each.name.startswith(_SAGEMAKER_PREFIX)
+    ]
+    return [Setting("port", "8080", template.origin, "the image's --port"), *flags] if flags else []
 
 
 def _is_shell_option(word: str, previous: str) -> bool:

@@ -26,6 +26,7 @@ VLLM = Program(
         "vllm.entrypoints.cli.main serve",
         "vllm.entrypoints.openai.api_server",
         "vllm.entrypoints.api_server",
+        "vllm.entrypoints.grpc_server",
         "dynamo.vllm",
     ),
     ("model",),

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kvdoctor.errors import InputError
 from kvdoctor.launch.flags import Argument
 from kvdoctor.launch.packages import is_pip_install, read_pip_install
-from kvdoctor.launch.processes import CONTAINER_TOOLS, SHELLS, Surroundings, launch, outside_path
+from kvdoctor.launch.processes import CONTAINER_TOOLS, SHELLS, Surroundings, launch, outside_path, python_file
 from kvdoctor.launch.programs import executable_name, find_program
 from kvdoctor.model import UNKNOWN, Component, Gap, Install, Origin, Setting
 from kvdoctor.shell import Command, Run, ShellError, Word, WrittenFile, interpret, unwrap
@@ -93,7 +93,9 @@ def _matters(command: Command) -> bool:
     words = [word.text for word in command.words]
     if not words:
         return False
-    runs_script = words[0].endswith(".sh") or executable_name(words[0]) in (*SHELLS, *CONTAINER_TOOLS)
+    runs_script = (
+        words[0].endswith(".sh") or bool(python_file(words)) or executable_name(words[0]) in (*SHELLS, *CONTAINER_TOOLS)
+    )
     return bool(find_program(words)) or is_pip_install(words) or runs_script
 
 

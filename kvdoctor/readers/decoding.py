@@ -1,6 +1,7 @@
 """From the bytes of a file, however it was saved, to a stream of UTF-8."""
 
 import codecs
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -13,6 +14,8 @@ from kvdoctor.units import format_bytes
 BLOCK_BYTES = limits.MIB
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW = 31
+_STRAY_BYTE = re.compile("[\udc80-\udcff]+")
+_ENVIRON = re.compile(rb"(?:[A-Za-z_][\w%.-]*+=[^\0]*+\0)++\s*\Z")  # A copy of /proc/PID/environ.
 
 
 def utf8_blocks(file: BinaryIO) -> Iterator[bytes]:
@@ -27,6 +30,8 @@ def utf8_blocks(file: BinaryIO) -> Iterator[bytes]:
         yield decoder.decode(first).encode()
         yield from (decoder.decode(block).encode() for block in blocks)
         return
+    if _ENVIRON.match(first):
+        first = first.replace(b"\0", b"\n")
     # A log that was truncated while it was being written starts with a run of NULs.
     if b"\0" in first.lstrip(b"\0")[:1024]:
         raise InputError("not a text file")
@@ -39,8 +44,12 @@ def decode(data: bytes) -> str:
     try:
         text = data.decode()
     except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
+        text = _STRAY_BYTE.sub(_as_windows_1252, data.decode(errors="surrogateescape"))
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").replace("\ufeff", "")
+
+
+def _as_windows_1252(stray: re.Match[str]) -> str:
+    return stray[0].encode(errors="surrogateescape").decode("cp1252", "replace")
 
 
 def _wide_encoding(start: bytes) -> str:

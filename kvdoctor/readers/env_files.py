@@ -1,4 +1,4 @@
-"""Variables with no command: `.env`, the output of `env`, a script of exports."""
+"""Variables with no command: `.env`, the output of `env`, a copy of /proc/PID/environ, a script of exports."""
 
 import re
 
@@ -6,19 +6,26 @@ from kvdoctor.launch.variables import read_env_file
 from kvdoctor.model import Basis, Role
 from kvdoctor.readers.intake import Document, Intake
 
-_RELEVANT = re.compile(
-    r"^[ \t]*(?:export +|declare -x +)?"
-    r"(?:(?:LMCACHE|(?:SM_)?VLLM|SGLANG|AIBRIX|MOONCAKE|DYN|NCCL|UCX|PYTORCH|CUDA|PROMETHEUS)_\w+|PYTHONHASHSEED)=",
-    re.MULTILINE,
+_OF_THE_STACK = (
+    r"(?:(?:LMCACHE|(?:SM_)?VLLM|SGLANG|AIBRIX|MOONCAKE|DYN|NCCL|UCX|PYTORCH|CUDA|PROMETHEUS)_\w+|PYTHONHASHSEED)"
 )
-_BRANCH = re.compile(r"^[ \t]*(?:if|case) .*\b(?:then|in)$", re.MULTILINE)
+_ASSIGNED = re.compile(rf"^[ \t]*(?:export +|declare -x +)?{_OF_THE_STACK}=", re.MULTILINE)
+_CONTROL_FLOW = re.compile(r"^[ \t]*(?:fi|esac|done|\})[ \t]*$", re.MULTILINE)
+_WHOLE_ENVIRONMENT = re.compile(r"^(?:declare -x )?(?:SHLVL|PWD|HOSTNAME)=", re.MULTILINE)
+
+
+def is_stack_variable(name: str) -> bool:
+    return bool(re.fullmatch(_OF_THE_STACK, name))
 
 
 def read(document: Document, intake: Intake) -> bool:
     """Assignments under a condition may not all apply, so such a script is read only through what runs it."""
-    if not _RELEVANT.search(document.text) or _BRANCH.search(document.text):
+    if not _ASSIGNED.search(document.text) or _CONTROL_FLOW.search(document.text):
         return False
     context = document.component(Role.UNKNOWN, Basis.CONTEXT)
-    context.env = read_env_file(document.file)
+    printed = bool(document.command or _WHOLE_ENVIRONMENT.search(document.text)) and "cat " not in document.command
+    variables = read_env_file(document.file, literal=printed and "declare -x" not in document.text)
+    # The rest of an environment holds secrets that kvdoctor has no reason to keep.
+    context.env = [each for each in variables if is_stack_variable(each.name) or each.name.startswith("NVIDIA_VISIBLE")]
     intake.offer(document, [context])
     return True

@@ -10,20 +10,19 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from msgspec.structs import replace
-
 from kvdoctor import limits
 from kvdoctor.errors import InputError
-from kvdoctor.model import Snapshot
+from kvdoctor.model import Role, Snapshot
 from kvdoctor.options import Options
-from kvdoctor.readers import package_lists
+from kvdoctor.readers import kernel_log
 from kvdoctor.readers.assembly import assemble
-from kvdoctor.readers.decoding import decode, utf8_blocks
+from kvdoctor.readers.decoding import BLOCK_BYTES, decode, utf8_blocks
 from kvdoctor.readers.formats import read_document
 from kvdoctor.readers.intake import Document, Intake
 from kvdoctor.readers.kubernetes.objects import read_objects
 from kvdoctor.readers.logs import scanning
-from kvdoctor.readers.pastes import FENCE, split_paste
+from kvdoctor.readers.pastes import has_more_than_log, split_paste
+from kvdoctor.readers.progress import with_progress
 from kvdoctor.source import Source
 from kvdoctor.units import format_bytes, listing
 
@@ -65,10 +64,14 @@ class FileSource(Source):
                     unrecognised[document.source] = None
         intake.settle_offers()
         for scope, objects in intake.kubernetes.items():
-            read_objects(objects, scope, intake)
+            with _reporting(listing(list({each.source: None for each in objects})), intake):
+                read_objects(objects, scope, intake)
         for document, read in intake.deferred:
             with _reporting(document.source, intake):
                 read()
+        for component in intake.snapshot.components:
+            if component.origin.source in intake.abridged:
+                component.env_complete = component.flags_complete = False
         if skipped := [source for source in unrecognised if source not in intake.referenced]:
             intake.skip(listing(skipped), "nothing in it is a setting, log line or reading that kvdoctor knows")
         return assemble(intake.snapshot, self._options, intake.sightings, intake.listed_services)
@@ -99,30 +102,53 @@ def _load(path: str, intake: Intake, edited: bytes | None) -> list[Document]:
     """A log is scanned as it streams by. Anything else is kept, since files refer to one another."""
     source, scope = ("stdin", ".") if path == STANDARD_INPUT else (path, str(Path(path).parent))
     with _opened(path) if edited is None else BytesIO(edited) as file:
-        blocks = utf8_blocks(file)
+        blocks = with_progress(utf8_blocks(file), source)
         first = next(blocks)
         glance = decode(first[:_GLANCE_BYTES])
-        if scanning.looks_like_log(glance) and not FENCE.search(glance):
-            components = scanning.scan(chain([first], blocks), source, scope, site_files=intake.options.signatures)
-            if not components:
-                raise InputError("a log with no line from vLLM, LMCache or their stores that kvdoctor knows")
-            intake.add(*components)
+        log = Document(source, scope, glance)
+        is_log = scanning.looks_like_log(glance)
+        # A short log may have commands and settings pasted around it.
+        is_paste = len(first) < BLOCK_BYTES and is_log and has_more_than_log(decode(first))
+        room = limits.PASTE_CHARACTERS if is_paste else 0 if is_log else limits.DOCUMENT_BYTES
+        kept, size = [first], len(first)
+        while size <= room and (block := next(blocks, None)) is not None:
+            kept.append(block)
+            size += len(block)
+        if size > room:
+            _scan(chain(kept, blocks), log, is_log, intake)
             return []
-        data = bytearray(first)
-        for block in blocks:
-            data += block
-            if len(data) > limits.DOCUMENT_BYTES:
-                raise InputError(f"larger than {format_bytes(limits.DOCUMENT_BYTES)}, and not a log")
+    data = b"".join(kept)
     if not data.strip():
         raise InputError("it is empty")
-    return [Document(source, scope, decode(bytes(data)))]
+    return [Document(source, scope, decode(data))]
+
+
+def _scan(blocks: Iterator[bytes], log: Document, is_log: bool, intake: Intake) -> None:
+    """`log` holds only the start of the text."""
+    sightings = len(intake.sightings)
+    blocks = _until_damage(blocks, log.source, intake)
+    if not is_log or kernel_log.is_journal(log.text):
+        blocks = kernel_log.watching(blocks, log, intake)
+    components = scanning.scan(blocks, log.source, log.scope, site_files=intake.options.signatures)
+    if not is_log:
+        intake.skip(log.source, f"larger than {format_bytes(limits.DOCUMENT_BYTES)}, so only searched for log lines")
+        components = [each for each in components if each.role is not Role.UNKNOWN]
+    elif not components and sightings == len(intake.sightings):
+        raise InputError("a log with no line from vLLM, LMCache or their stores that kvdoctor knows")
+    intake.add(*components)
+
+
+def _until_damage(blocks: Iterator[bytes], source: str, intake: Intake) -> Iterator[bytes]:
+    """What a log says before the place where it is cut short still counts."""
+    try:
+        yield from blocks
+    except InputError as error:
+        intake.skip(source, f"{error}; what comes before that was read")
 
 
 def _read_parts(document: Document, intake: Intake) -> bool:
-    parts, prose = split_paste(document)
-    recognised = bool(prose and any([scanning.read(prose, intake), package_lists.read(prose, intake)]))
-    for number, each in enumerate(parts, 1):
-        part = replace(each, part=number) if len(parts) > 1 else each
+    recognised = False
+    for part in split_paste(document) if len(document.text) <= limits.PASTE_CHARACTERS else [document]:
         try:
             recognised |= read_document(part, intake)
         except InputError as error:

@@ -25,12 +25,6 @@ class Document(Struct, frozen=True):
     """0 for a live reply, whose lines nobody can look up."""
     command: str = ""
     """What was typed at the prompt above it, if that was pasted too."""
-    part: int = 0
-    """Its number among the parts of a paste, when there are several."""
-
-    @property
-    def name(self) -> str:
-        return f"{self.source}#{self.part}" if self.part else self.source
 
     @property
     def file(self) -> Argument:
@@ -58,10 +52,8 @@ class Document(Struct, frozen=True):
         """For the processes that it starts on one machine."""
         return replace(
             self.component(Role.UNKNOWN, Basis.LAUNCH),
-            name=self.name,
-            workload=self.name,
             platform=Platform.PROCESS,
-            network=self.name,
+            network=f"{self.source}:{self.first_line}",
             env_complete=True,
         )
 
@@ -78,9 +70,13 @@ class Intake:
         """Each holds one instance, of which a table or the kernel gives only the name and the state."""
         self.listed_services: list[Service] = []
         """From tables. A manifest of the same Service says more."""
+        self.abridged: set[str] = set()
+        """The sources from which the user cut lines, leaving `...`."""
         self._offered: dict[str, list[Component]] = defaultdict(list)
         self.kubernetes: dict[str, list[Node]] = defaultdict(list)
         """Objects by scope. They refer to one another, so they are read together."""
+        self.replayed: list[Snapshot] = []
+        """Those of bundles, which are assembled already."""
         self.deferred: list[tuple[Document, Callable[[], None]]] = []
         """Readings that wait until everything else is known."""
 
@@ -89,6 +85,10 @@ class Intake:
 
     def offer(self, document: Document, components: list[Component]) -> None:
         """What a file means by itself. It gives way to the reading of a file that uses this one."""
+        earlier = {each.name for each in self._offered[document.source] if each.basis is not Basis.CONTEXT}
+        for component in components:
+            if component.name in earlier:
+                component.name = component.workload = f"{component.name} (line {document.first_line})"
         self._offered[document.source] += components
 
     def settle_offers(self) -> None:

@@ -25,7 +25,7 @@ def read(document: Document, intake: Intake) -> bool:
     folder = Folder(document, intake)
     components: list[Component] = []
     for target, recipe in makefile.recipes.items():
-        name = f"{document.name}:{target}"
+        name = f"{document.source}:{target}"
         template = replace(document.launch_template(), name=name, workload=name, network=name, env=makefile.exported())
         template.env_complete = makefile.complete
         components += launch_script(template, makefile.script(recipe), folder, (), name_by_program=True)

@@ -17,13 +17,15 @@ _STATED = re.compile(
     r"`?(?: +\(.*)?",
     re.IGNORECASE,
 )
+_NAMED_VERSION = rf"(lmcache|vllm|sglang|ai-dynamo|nixl)(?: |==){_VERSION}"
+_VERSIONS_COMMENT = re.compile(rf"^# *(?:{_NAMED_VERSION}(?:[ ,+/]|and )*+)++$", re.MULTILINE | re.IGNORECASE)
 _SHOWN = re.compile(rf"^Name: (\S+)\nVersion: {_VERSION}", re.MULTILINE)
 _RELEVANT = re.compile(r"lmcache|vllm|sglang|nixl|mooncake|aibrix|dynamo|python\b", re.IGNORECASE)
 _LONGEST_ROW = 300
 
 
 def read(document: Document, intake: Intake) -> bool:
-    context = installed(document)
+    context = installed(document) if _RELEVANT.search(document.text) else None
     if context:
         intake.offer(document, [context])
     return context is not None
@@ -43,6 +45,15 @@ def installed(document: Document) -> Component | None:
     if target := re.search(r"\bexec\b(?: +-\S+)* +(\S+)", document.command):
         context.hostnames = [target[1]]
     return context
+
+
+def stated_in_comments(script: Document) -> dict[str, Setting]:
+    """From a comment that holds nothing but versions, such as `# vllm 0.9.2, lmcache 0.3.2`."""
+    return {
+        package_name(name): Setting(package_name(name), version, script.origin(comment.start()))
+        for comment in list(_VERSIONS_COMMENT.finditer(script.text))[:10]
+        for name, version in re.findall(_NAMED_VERSION, comment[0], re.IGNORECASE)
+    }
 
 
 def _mentions(document: Document) -> Iterator[tuple[str, str, Origin]]:

@@ -7,26 +7,41 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from kvdoctor.readers.intake import Document
+from kvdoctor.readers.prose import is_prose
 
-FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*[\w+.-]*[ \t]*$", re.MULTILINE)
+FENCE = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)[ \t]*+[\w+.-]*+[ \t]*+$", re.MULTILINE)
 PROMPT = re.compile(
-    r"(?:\([\w./-]+\) +)?(?:\[?[\w.-]+@[\w.-]+(?:[: ][^\s$#%\]]*)?\]? ?[$#%]|PS [^>\n]*>|[\w~/.-]*\$|[%\u276f\u279c]) +(?=\S)"
+    r"^(?:\([\w./-]++\) +)?"  # The name of a virtual environment.
+    r"(?:\[?[\w.-]++@[\w.-]++(?:[: ][^\s$#%\]]*+)?\]? ?[$#%]|PS [^>\n]*+>|[\w~/.-]*+\$|[%\u276f\u279c]) +(?=\S)",
+    re.MULTILINE,
+)
+_SETTINGS = re.compile(
+    r"^(?: {4})?(?:export \w+=|\w+=\S* (?:\\|\w+=|vllm|python)|LMCACHE_\w+=|vllm serve |lmcache(?: server|_server) "
+    r"|python[\d.]* -m |docker run |(?:apiVersion|chunk_size|local_cpu): |(?:lmcache|vllm)(?:==| +)\d)",
+    re.MULTILINE,
 )
 
 
-def split_paste(document: Document) -> tuple[list[Document], Document | None]:
-    """The parts that may each be a file of their own, and the prose around them, with its line numbers kept."""
+def has_more_than_log(text: str) -> bool:
+    return any(pattern.search(text) for pattern in (FENCE, PROMPT, _SETTINGS))
+
+
+def split_paste(document: Document) -> list[Document]:
+    """The parts that may each be a file of their own, and the text around them, with its line numbers kept."""
+    if document.text.startswith("#!"):
+        return [document]
     lines = document.text.split("\n")
     fences = [(number, match[1]) for number, line in enumerate(lines) if (match := FENCE.match(line))]
-    # Indented fences alone are more likely a Markdown text inside a YAML value or a script.
-    if not any(lines[number][0] in "`~" for number, _ in fences) or document.text.startswith("#!"):
-        return list(_split_at_prompts(document)), None
+    # Indented fences alone are more likely a Markdown text inside a YAML value or a program.
+    is_report = document.filename.endswith(".md") or is_prose(lines[0])
+    if not fences or not (is_report or any(lines[number][0] in "`~" for number, _ in fences)):
+        return list(_split_at_prompts(document))
     parts: list[Document] = []
     for start, end in _fenced_ranges(fences, len(lines)):
         text = textwrap.dedent("\n".join(lines[start + 1 : end]))
         parts += _split_at_prompts(replace(document, text=text, first_line=document.first_line + start + 1))
         lines[start : end + 1] = [""] * len(lines[start : end + 1])
-    return parts, replace(document, text="\n".join(lines))
+    return [*parts, *_split_at_prompts(replace(document, text="\n".join(lines)))]
 
 
 def _fenced_ranges(fences: list[tuple[int, str]], line_count: int) -> Iterator[tuple[int, int]]:
@@ -43,7 +58,7 @@ def _fenced_ranges(fences: list[tuple[int, str]], line_count: int) -> Iterator[t
 
 def _split_at_prompts(document: Document) -> Iterator[Document]:
     """Each command's output, and then all of the commands as one script."""
-    if not PROMPT.match(document.text.lstrip()):
+    if not PROMPT.match(document.text.lstrip()) and not PROMPT.search(document.text):
         yield document
         return
     lines = document.text.split("\n")

@@ -55,11 +55,23 @@ _PROBE_SCRIPT = "/opt/venv/bin/python3 /workspace/LMCache/examples/kubernetes/he
 
 
 def read(tree: Node, document: Document, intake: Intake) -> bool:
-    if not any(key in tree for key in ("servingEngineSpec", "routerSpec", "cacheserverSpec")):
+    values = _values_in(tree)
+    if not values:
         return False
     # The chart's version may come from `helm list` or from the rendered manifests.
-    intake.deferred.append((document, partial(_declare, tree, document, intake)))
+    intake.deferred.append((document, partial(_declare, values, document, intake)))
     return True
+
+
+def _values_in(tree: Node) -> Node | None:
+    """The values may stand under a parent chart's key, in a Flux or Argo CD resource, or be cut down to the models."""
+    parents = (tree, tree["vllm-stack"], tree.at("spec.values"), tree.at("spec.source.helm.valuesObject"))
+    for parent in parents:
+        if any(key in parent for key in ("servingEngineSpec", "routerSpec", "cacheserverSpec")):
+            return parent
+    if any("modelURL" in model for model in tree["modelSpec"]):
+        return Node({"servingEngineSpec": tree.value, "routerSpec": {"enableRouter": False}}, tree.source, tree.line)
+    return None
 
 
 def _declare(values: Node, document: Document, intake: Intake) -> None:

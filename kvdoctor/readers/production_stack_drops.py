@@ -30,7 +30,8 @@ def of_engine(model: Node) -> Iterator[Dropped]:
         )
         yield Dropped(
             model["shmSize"].setting("shmSize"),
-            "the chart mounts /dev/shm only when vllmConfig.tensorParallelSize is set, so the pod gets 64 MiB of shared memory",
+            "the chart mounts /dev/shm only when vllmConfig.tensorParallelSize is set, "
+            "so the pod gets 64 MiB of shared memory",
             f"Set vllmConfig.tensorParallelSize{' instead of passing the flag in extraArgs' if parallel else ' to 1'}.",
             certain=parallel,
         )
@@ -41,8 +42,10 @@ def of_cache_server(server: Node, has_image_table: bool | None) -> Iterator[Drop
     if tag and has_image_table is not False and tag.text != (server.at("image.tag").text or "latest"):
         yield Dropped(
             tag.setting("cacheserverSpec.tag"),
-            f"from chart 0.1.11 it is not read, so the cache server runs the tag {server.at('image.tag').text or 'latest'}",
-            f"Move it to cacheserverSpec.image.tag: {tag.text} (and the repository to cacheserverSpec.image.repository).",
+            f"from chart 0.1.11 it is not read, "
+            f"so the cache server runs the tag {server.at('image.tag').text or 'latest'}",
+            f"Move it to cacheserverSpec.image.tag: {tag.text} "
+            "(and the repository to cacheserverSpec.image.repository).",
             rename_to="cacheserverSpec.image.tag",
             certain=bool(has_image_table),
         )
@@ -58,6 +61,8 @@ def of_absent_server(server: Node) -> Iterator[Dropped]:
     if "enabled" not in server:
         yield Dropped(
             Node("{...}", server.source, server.line, server.path).setting("cacheserverSpec"),
-            "from chart 0.1.11 no cache server is rendered without cacheserverSpec.enabled, so the engines share nothing",
-            "Point the engines at Redis or Valkey with maxmemory, or set cacheserverSpec.enabled: true (that server never evicts).",
+            "from chart 0.1.11 no cache server is rendered without cacheserverSpec.enabled, "
+            "so the engines share nothing",
+            "Point the engines at Redis or Valkey with maxmemory, "
+            "or set cacheserverSpec.enabled: true (that server never evicts).",
         )

@@ -5,15 +5,19 @@ import re
 from msgspec.structs import replace
 
 from kvdoctor.launch.programs import PROGRAMS
+from kvdoctor.model import Basis, Role
 from kvdoctor.readers.intake import Document, Folder, Intake
 from kvdoctor.readers.logs.scanning import looks_like_log
+from kvdoctor.readers.package_lists import stated_in_comments
 from kvdoctor.readers.slurm import allocation
 
 _SHEBANG = re.compile(r"\s*#!.*\b(?:ba|da|z|k)?sh\b")
 _LAUNCH = re.compile(
     "|".join(re.escape(command).replace(r"\ ", r"[\s\\]+") for program in PROGRAMS for command in program.commands)
-    + r"|\b(?:docker|podman|nerdctl)(?: container)? run\b"
+    + r"|\b(?:docker|podman|nerdctl)(?: container)? run\b|\bpython[\d.]* +\S+\.py\b|\bpip3? install "
 )
+_TYPED = re.compile(r"^[ \t]*+(?:\w++=|(?!\d)[\w./~$-]++(?: ++(?!\d)\S|$))", re.MULTILINE)
+"""The start of a line that could be a command. The shell's parser would make commands of any text."""
 _NOT_SHELL = (".py", ".go", ".js", ".ts", ".rs", ".rst", ".html", ".toml", ".ipynb")
 
 
@@ -29,13 +33,21 @@ def read(document: Document, intake: Intake) -> bool:
         or looks_like_log(document.text[:16384])
     ):
         return False
-    return bool(_LAUNCH.search(document.text)) and _read(document, intake)
+    return bool(_LAUNCH.search(document.text) and _TYPED.search(document.text)) and _read(document, intake)
 
 
 def _read(document: Document, intake: Intake) -> bool:
-    from kvdoctor.launch.scripts import launch_script
+    from kvdoctor.launch.scripts import installed_by, launch_script
 
-    template = replace(document.launch_template(), container=allocation(document))
+    template = replace(
+        document.launch_template(), container=allocation(document), versions=stated_in_comments(document)
+    )
     components = launch_script(template, document.file, Folder(document, intake), None, name_by_program=True)
+    if not components and "pip" in document.text:
+        installs, versions = installed_by(document.file, intake.options.variables, Folder(document, intake))
+        if any(install.package in ("lmcache", "vllm", "sglang") for install in installs):
+            components = [
+                replace(document.component(Role.UNKNOWN, Basis.CONTEXT), installs=installs, versions=versions)
+            ]
     intake.offer(document, components)
     return bool(components)

@@ -1,7 +1,7 @@
 """SageMaker HyperPod's InferenceEndpointConfig."""
 
 from kvdoctor.launch.images import image_versions
-from kvdoctor.launch.processes import running
+from kvdoctor.launch.processes import running, sagemaker_flags
 from kvdoctor.launch.programs import VLLM, Invocation, invoke
 from kvdoctor.model import UNKNOWN, Basis, Component, Container, Platform, Role, Setting
 from kvdoctor.readers.intake import Intake
@@ -36,9 +36,8 @@ def declare(resource: Node, scope: str, intake: Intake) -> list[Component]:
     )
     arguments = [word.argument() for word in worker["args"]]
     # The operator adds flags and variables of its own, so neither list is complete.
-    return [
-        running(template, Invocation(VLLM, invoke(VLLM, arguments).flags, False), [word.text for word in arguments])
-    ]
+    flags = [*sagemaker_flags(template), *invoke(VLLM, arguments).flags]
+    return [running(template, Invocation(VLLM, flags, False), [word.text for word in arguments])]
 
 
 def _backend(cache: Node) -> list[Setting]:

@@ -7,7 +7,7 @@ from kvdoctor.errors import InputError
 from kvdoctor.model import Component, Service, ServicePort
 from kvdoctor.readers.config_files import embedded_config_file
 from kvdoctor.readers.intake import Document, Intake
-from kvdoctor.readers.kubernetes import hyperpod
+from kvdoctor.readers.kubernetes import dynamo, embedded_pods, hyperpod, kserve, lmcache_operator, stack_operator
 from kvdoctor.readers.kubernetes.pods import PodReader, qualified, workload_name
 from kvdoctor.readers.logs.scanning import scan
 from kvdoctor.readers.tree import LinedDict, Node
@@ -25,6 +25,15 @@ TEMPLATES = {
 }
 CUSTOM_RESOURCES: dict[str, Callable[[Node, str, Intake], Iterable[Component]]] = {
     "InferenceEndpointConfig": hyperpod.declare,
+    "VLLMRuntime": stack_operator.declare_runtime,
+    "CacheServer": stack_operator.declare_cache_server,
+    "VLLMRouter": stack_operator.declare_router,
+    "LMCacheEngine": lmcache_operator.declare,
+    "InferenceService": kserve.declare_service,
+    "LLMInferenceService": kserve.declare_llm_service,
+    "DynamoGraphDeployment": dynamo.declare,
+    "StormService": embedded_pods.declare,
+    "RayClusterFleet": embedded_pods.declare,
 }
 """For each kind, what it asks its operator to run. The arguments are the object, its scope and the intake."""
 

@@ -3,11 +3,15 @@
 groups:
   - name: kvdoctor.findings
     rules:
-      # Only roots alert, and replicas are counted, not listed. Exhaustion has its own alerts.
+      # Only roots alert, and replicas are counted, not listed. Exhaustion, with its cause, pages as KvdoctorOOMSoon.
       - alert: KvdoctorCritical
         expr: |
           count by (cluster, namespace, workload, check) (
             kvdoctor_finding{root="true", severity="critical", check!="memory-exhaustion-forecast"} == 1
+          )
+          unless on (cluster, namespace, workload, check) (
+            kvdoctor_finding_symptom{symptom="memory-exhaustion-forecast"}
+            and on (cluster, namespace, workload) workload:kvdoctor_memory_exhaustion_seconds:within_horizon
           )
         for: 1m
         labels:
@@ -38,11 +42,15 @@ groups:
   - name: kvdoctor.memory
     rules:
       # The agent has already waited for a sustained trend, so there is no `for`. The range keeps an estimate that
-      # wavers around the horizon from flapping. A full disk or quota evicts, and kills nothing.
+      # wavers around the horizon from flapping. A full disk, quota or maxmemory kills nothing. A store's memory
+      # has a name only when there is no maxmemory.
       - record: workload:kvdoctor_memory_exhaustion_seconds:within_horizon
         expr: |
           min by (cluster, namespace, workload) (
-            min_over_time(kvdoctor_memory_exhaustion_seconds{resource!~"disk|tenant_quota"}[2m])
+            (
+              min_over_time(kvdoctor_memory_exhaustion_seconds{resource!~"disk|tenant_quota|store_memory"}[2m])
+              or min_over_time(kvdoctor_memory_exhaustion_seconds{resource="store_memory", name!=""}[2m])
+            )
             <= ignoring (subject, workload, resource, name) group_left ()
             last_over_time(kvdoctor_forecast_horizon_seconds[2m])
           )
@@ -54,7 +62,7 @@ groups:
         annotations: &exhaustion
           summary: '{{ $labels.workload }} reaches a limit in about {{ $value | humanizeDuration }}'
           description: >-
-            {{ with printf "bottomk(1, min_over_time(kvdoctor_memory_exhaustion_seconds{namespace=%q,workload=%q}[2m]))" $labels.namespace $labels.workload | query -}}
+            {{ with printf "bottomk(1, min_over_time(kvdoctor_memory_exhaustion_seconds{namespace=%q,workload=%q,resource!=\"tenant_quota\"}[2m]))" $labels.namespace $labels.workload | query -}}
             The {{ . | first | label "resource" }} of {{ . | first | label "subject" }} keeps growing.
             {{- end }}
           fix: >-
@@ -65,7 +73,9 @@ groups:
 
       - alert: KvdoctorOOMLater
         expr: |
-          min by (cluster, namespace, workload) (min_over_time(kvdoctor_memory_exhaustion_seconds[2m])) < 4 * 3600
+          min by (cluster, namespace, workload) (
+            min_over_time(kvdoctor_memory_exhaustion_seconds{resource!="tenant_quota"}[2m])
+          ) < 4 * 3600
           unless workload:kvdoctor_memory_exhaustion_seconds:within_horizon
         for: 10m
         labels:

@@ -71,7 +71,7 @@ def fleet() -> list[Panel]:
             "Root causes",
             "The text is from when each finding opened.",
             f"topk by (namespace, workload, check) (1, max by (namespace, workload, severity, check, summary, fix) "
-            f"(kvdoctor_finding_info{{{scope}}}))",
+            f'(kvdoctor_finding_info{{{scope}, root="true"}}))',
             empty="No open root cause",
         ),
         Panel(

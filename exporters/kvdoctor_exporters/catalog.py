@@ -37,7 +37,10 @@ _LEG = ("probe", "subject", "leg")
 
 FINDING = _declare("finding", "1 while a finding is open.", "check", "severity", *_WHO, "root")
 FINDING_INFO = _declare(
-    "finding_info", "What a root cause said when it opened.", "check", "severity", "workload", "summary", "fix"
+    "finding_info", "What an alarm said when it opened.", "check", "severity", "workload", "root", "summary", "fix"
+)
+FINDING_SYMPTOM = _declare(
+    "finding_symptom", "1 for each check that follows from a root.", "check", "workload", "symptom"
 )
 FINDING_OPENED = _declare("finding_opened_timestamp_seconds", "When a finding opened.", "check", *_WHO)
 FINDING_STALE = _declare("finding_stale", "1 while what showed an open finding cannot be read.", "check", *_WHO)

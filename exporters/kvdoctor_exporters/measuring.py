@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from kvdoctor.checks.exhaustion import speaks_for
 from kvdoctor.effective.scene import Scene
 from kvdoctor.effective.tenants import tenants
 from kvdoctor.effective.vitals import vitals
@@ -38,14 +39,20 @@ def finding_series(tracked: Tracked, announced: dict[str, Finding], workload: st
     # What pages comes first, so that the cap drops it last.
     for finding in sorted(report.findings, key=lambda each: (each.caused_by is not None, -each.severity.rank)):
         check, who = finding.check, (finding.subject, workload or finding.workload)
-        root = finding.caused_by is None
-        yield Series(catalog.FINDING, 1, (check, finding.severity, *who, "true" if root else "false"))
+        root = "false" if finding.caused_by else "true"
+        yield Series(catalog.FINDING, 1, (check, finding.severity, *who, root))
         yield Series(catalog.FINDING_OPENED, tracked.opened[finding.id], (check, *who))
         if finding.id in tracked.stale:
             yield Series(catalog.FINDING_STALE, 1, (check, *who))
-        if root and finding.severity is not Severity.INFO:
+        if finding.severity is not Severity.INFO:
             first = announced[finding.id]
-            yield Series(catalog.FINDING_INFO, 1, (check, finding.severity, who[1], first.summary, first.fix))
+            yield Series(catalog.FINDING_INFO, 1, (check, finding.severity, who[1], root, first.summary, first.fix))
+    # In reading order, each root is followed by its symptoms.
+    for finding in report.findings:
+        if not finding.caused_by:
+            cause = (finding.check, workload or finding.workload)
+        else:
+            yield Series(catalog.FINDING_SYMPTOM, 1, (*cause, finding.check))
 
 
 def source_series(snapshot: Snapshot) -> Iterator[Series]:
@@ -78,10 +85,11 @@ def component_series(component: Component, scene: Scene, workload: str) -> Itera
         yield from known(catalog.MEMORY_LIMIT, signs.memory.limit, "process_memory", "")
     for usage in component.usage:
         if usage.readings:
-            left = forecast_usage(usage, scene.options.horizon).seconds_left
             yield from known(catalog.MEMORY_USED, usage.readings[-1].used, usage.resource, usage.name)
             yield from known(catalog.MEMORY_LIMIT, usage.limit or None, usage.resource, usage.name)
-            yield from known(catalog.EXHAUSTION, left, usage.resource, usage.name)
+            if speaks_for(usage, component, scene):
+                left = forecast_usage(usage, scene.options.horizon).seconds_left
+                yield from known(catalog.EXHAUSTION, left, usage.resource, usage.name)
 
 
 def probe_series(result: "ProbeResult") -> Iterator[Series]:

@@ -80,7 +80,7 @@ _STORE_SHARE = 0.75
 def exhaustion_forecast(component: Component, scene: Scene) -> Verdicts:
     horizon = scene.options.horizon
     for usage in component.usage:
-        if not _speaks_for(usage, component, scene):
+        if not speaks_for(usage, component, scene):
             continue
         forecast = forecast_usage(usage, horizon)
         if forecast.alarm:
@@ -113,7 +113,7 @@ def volume_full(component: Component, scene: Scene) -> Verdicts:
                 )
 
 
-def _speaks_for(usage: Usage, component: Component, scene: Scene) -> bool:
+def speaks_for(usage: Usage, component: Component, scene: Scene) -> bool:
     """Of the servers that share a cgroup, the largest, which the kernel would kill."""
     if usage.resource is not Resource.CONTAINER_MEMORY or not component.process:
         return True

@@ -77,15 +77,26 @@ tests:
       - {eval_time: 22m, alertname: KvdoctorCritical}
       - {eval_time: 26m, alertname: KvdoctorOOMSoon}
 
-  - name: a filling quota warns and does not page
+  - name: a filling maxmemory warns and does not page, and a quota does neither
     interval: 1m
     input_series:
       - {series: 'kvdoctor_forecast_horizon_seconds{instance="a"}', values: 1800x20}
       - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="w",subject="s",resource="tenant_quota",name="t"}', values: 900x20}
+      - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="redis",subject="r",resource="store_memory"}', values: 900x20}
     promql_expr_test:
       - expr: &firing count by (alertname) (ALERTS{alertstate="firing", alertname!="KvdoctorDown"})
         eval_time: 15m
         exp_samples: [{labels: '{alertname="KvdoctorOOMLater"}', value: 1}]
+
+  - name: the cause of an exhaustion does not page a second time
+    interval: 1m
+    input_series:
+      - {series: 'kvdoctor_forecast_horizon_seconds{instance="a"}', values: 1800x20}
+      - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="w",subject="s",resource="store_memory",name="machine"}', values: 900x20}
+      - {series: 'kvdoctor_finding{workload="w",subject="s",check="redis-cannot-evict",severity="critical",root="true"}', values: 1x20}
+      - {series: 'kvdoctor_finding_symptom{workload="w",check="redis-cannot-evict",symptom="memory-exhaustion-forecast"}', values: 1x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 15m, exp_samples: [{labels: '{alertname="KvdoctorOOMSoon"}', value: 1}]}
 
   - name: a working agent is quiet, also with its clock behind or a long interval
     interval: 1m

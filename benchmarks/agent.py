@@ -1,0 +1,137 @@
+"""What the agent costs: memory, CPU a cycle, scrape time beside a hung target, and growth over many cycles.
+
+The targets replay pages recorded from vLLM, the MP server and Redis, so the agent does its real work.
+"""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+import httpx
+
+ROOT = Path(__file__).parents[1]
+sys.path.insert(0, str(ROOT))
+
+from kvdoctor.model import Origin, Reading, Resource, Snapshot, Usage  # noqa: E402
+from kvdoctor.options import Options  # noqa: E402
+from kvdoctor.readers.intake import Document  # noqa: E402
+from kvdoctor.readers.redis_info import read_info  # noqa: E402
+from kvdoctor.units import MIB  # noqa: E402
+from kvdoctor_exporters.agent import Agent, AgentSettings  # noqa: E402
+from tests.agent.stand_ins import Scripted, Target, log_entries, value, wait_for  # noqa: E402
+
+CAPTURES = ROOT / "tests/data/captures"
+ROUND_TRIP = CAPTURES / "vllm-0.32.0/lmcache-mp-round-trip"
+MP_SERVER = CAPTURES / "lmcache-mp-server-0.5.7.post1/healthy-endpoints"
+WARM_CYCLES, TIMED_CYCLES, SCRAPES = 10, 50, 200
+SOAK_WARM_CYCLES, SOAK_CYCLES, CYCLES_PER_LIFE = 1000, 10_000, 4
+
+
+def show(what: str, figure: float, most: float, unit: str) -> bool:
+    print(f"{what:<58}{figure:8.1f} {unit:<4} at most {most:<4g} {'ok' if figure <= most else 'MISSED'}")
+    return figure <= most
+
+
+def recorded_targets() -> tuple[Target, Target, Target]:
+    routes = {f"/{name}": (MP_SERVER / f"{name}.json").read_text() for name in ("status", "config", "quota", "env")}
+    return (
+        Target({"/metrics": (ROUND_TRIP / "vllm-metrics-5.prom").read_text(), "/health": ""}),
+        Target({"/metrics": (ROUND_TRIP / "metrics-5.prom").read_text(), **routes}),
+        Target({"INFO": (ROUND_TRIP / "redis-info.txt").read_text()}),
+    )
+
+
+@contextlib.contextmanager
+def serving(urls: list[str], variables: dict[str, str]) -> Iterator[tuple[subprocess.Popen[bytes], httpx.Client]]:
+    command = [sys.executable, "-m", "kvdoctor", "serve", "--listen=127.0.0.1:0", "--interval=0.2s", "--no-follow"]
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
+        process = subprocess.Popen([*command, *(f"--url={url}" for url in urls)], cwd=folder, stderr=log, env=variables)
+        try:
+            lines = wait_for(lambda: Path(log.name).read_text().rpartition("\n")[0], "the agent to start")
+            with httpx.Client(base_url=log_entries(lines, "started")[0]["url"], trust_env=False) as client:
+                yield process, client
+        finally:
+            process.kill()
+            process.wait()
+
+
+def page_after(client: httpx.Client, cycles: float) -> str:
+    while value(page := client.get("/metrics").text, "kvdoctor_cycles_total") < cycles:
+        time.sleep(1)
+    return page
+
+
+def live_agent(with_otlp: bool) -> list[bool]:
+    engine, server, store = recorded_targets()
+    with engine, server, store, Target({"/v1/metrics": ""}) as collector:
+        variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_METRIC_EXPORT_INTERVAL": "800"}
+        urls = [engine.url, server.url, f"redis://{store.address}"]
+        with serving(urls, variables if with_otlp else {}) as (process, client):
+            first = page_after(client, WARM_CYCLES)
+            last = page_after(client, WARM_CYCLES + TIMED_CYCLES)
+            assert len(json.loads(client.get("/report").text)["examined"]) == len(urls)
+            cpu, cycles = (
+                value(last, name) - value(first, name)
+                for name in ("process_cpu_seconds_total", "kvdoctor_cycles_total")
+            )
+            server.fault = "hang"
+            wait_for(lambda: server.connections, "the target to hang")
+            slowest = 0.0
+            for _ in range(SCRAPES):
+                slowest = max(slowest, client.get("/metrics").elapsed.total_seconds())
+                time.sleep(0.01)
+            began = time.monotonic()
+            process.terminate()
+            process.wait()
+            ending = time.monotonic() - began
+    print("Three targets" + (", with OTLP" if with_otlp else ""))
+    return [
+        show("  resident memory", value(last, "process_resident_memory_bytes") / MIB, 64, "MiB"),
+        show("  CPU a cycle", cpu / cycles * 1000, 50, "ms"),
+        show(f"  slowest of {SCRAPES} scrapes beside a hung target", slowest * 1000, 100, "ms"),
+        show("  SIGTERM to exit", ending, 2, "s"),
+    ]
+
+
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def soak() -> bool:
+    """Three full stores at a time, each replaced every few cycles, so that findings keep opening and clearing."""
+    info = "redis_version:7.0.0\nused_memory:1000\nmaxmemory:1000\nmaxmemory_policy:noeviction\n"
+    cycles = count()
+
+    def read() -> Snapshot:
+        snapshot, cycle = Snapshot(), next(cycles)
+        for slot in range(3):
+            name = f"store-{slot}-{(cycle + slot) // CYCLES_PER_LIFE}"
+            store = read_info(Document(name, "live", info), time.time())
+            store.name = store.workload = name
+            store.usage = [Usage(Resource.CONTAINER_MEMORY, Origin(name), 1e9, [Reading(time.time(), cycle)])]
+            snapshot.components.append(store)
+        return snapshot
+
+    agent = Agent([Scripted(read)], Options(), AgentSettings(), [lambda transition: None])
+    with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stderr(nowhere):
+        for _ in range(SOAK_WARM_CYCLES):
+            agent.cycle()
+        before = resident_bytes()
+        transitions = sum(len(agent.cycle().transitions) for _ in range(SOAK_CYCLES))
+    what = f"Growth over {SOAK_CYCLES:,} cycles and {transitions:,} transitions"
+    return show(what, (resident_bytes() - before) / MIB, 1, "MiB")
+
+
+def main() -> int:
+    return 0 if all([*live_agent(with_otlp=False), *live_agent(with_otlp=True), soak()]) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

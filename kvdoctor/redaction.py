@@ -1,8 +1,9 @@
 """The one place where secrets and control characters are taken out of text on its way to the user."""
 
 import re
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, TypeVar, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -39,6 +40,7 @@ _NAME_ON_A_LINE = re.compile(r"""\s*+(?:- +)?["']?(?:name["']?:\s*["']?|--)([\w.
 _NAME_AND_VALUE = re.compile(rf"""name["']?:\s*["']?(\w+)["']?,\s*["']?value["']?:\s*{_VALUE}""")
 _NOT_SECRET = frozenset({"", "none", "null", "true", "false", "[]", MASK, UNKNOWN})
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_OWN_WORDS = frozenset({"check", "signature", "program"})  # Fields that never hold the user's text.
 _SHORTEST_KNOWN_SECRET = 6  # Masking a shorter value wherever it occurs would garble ordinary words.
 
 
@@ -88,23 +90,41 @@ class Redactor:
 
     def shown(self, value: T) -> T:
         """A copy of any struct, list or dict, with all of its text made safe to show."""
-        return self._walk(value, {})  # type: ignore[no-any-return]
-
-    def _walk(self, value: Any, done: dict[str, str]) -> Any:
-        if type(value) is str:
-            if value not in done:
-                done[value] = self.text(value)
-            return done[value]
-        if isinstance(value, list):
-            return [self._walk(item, done) for item in value]
-        if isinstance(value, dict):
-            return {self._walk(key, done): self._walk(item, done) for key, item in value.items()}
-        if isinstance(value, Setting) and is_secret_name(value.name) and value.value.lower() not in _NOT_SECRET:
-            value = replace(value, value=MASK)
         # A change is never shown, and a remedy needs its values whole.
-        if isinstance(value, Struct) and not isinstance(value, Change):
-            return replace(value, **{name: self._walk(getattr(value, name), done) for name in value.__struct_fields__})
+        return cast(T, _rewritten(value, cache(self.text), untouched=(Change,)))
+
+    def stored(self, value: T) -> T:
+        """A copy without its secrets and otherwise the same, for a file that kvdoctor reads again."""
+        return cast(T, _rewritten(value, cache(self.mask), untouched=()))
+
+
+def _rewritten(value: Any, rewrite: Callable[[str], str], untouched: tuple[type, ...]) -> Any:
+    if type(value) is str:
+        return rewrite(value)
+    if isinstance(value, list):
+        # In a command line, a secret is the word after its flag.
+        items = (
+            _hidden(before, item) if _is_flag(before) else item
+            for before, item in zip(["", *value], value, strict=False)
+        )
+        return [_rewritten(item, rewrite, untouched) for item in items]
+    if isinstance(value, dict):
+        return {key: _rewritten(_hidden(key, item), rewrite, untouched) for key, item in value.items()}
+    if not isinstance(value, Struct) or isinstance(value, untouched):
         return value
+    fields = {name: getattr(value, name) for name in value.__struct_fields__ if name not in _OWN_WORDS}
+    if "name" in fields and "value" in fields:
+        fields["value"] = _hidden(fields["name"], fields["value"])
+    return replace(value, **{name: _rewritten(field, rewrite, untouched) for name, field in fields.items()})
+
+
+def _is_flag(word: Any) -> bool:
+    return type(word) is str and word.startswith("--") and "=" not in word
+
+
+def _hidden(name: Any, value: Any) -> Any:
+    is_secret = type(value) is str and type(name) is str and is_secret_name(name) and value.lower() not in _NOT_SECRET
+    return MASK if is_secret else value
 
 
 def _masked(match: re.Match[str]) -> str:

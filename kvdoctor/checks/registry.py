@@ -6,6 +6,8 @@ from functools import cache
 
 import kvdoctor.checks
 from kvdoctor.checks.base import Check
+from kvdoctor.model import Gap
+from kvdoctor.plugins import load_plugins
 
 
 @cache
@@ -17,9 +19,14 @@ def coded_checks() -> dict[str, Check]:
 
 
 @cache
+def plugin_checks() -> tuple[dict[str, Check], list[Gap]]:
+    return load_plugins(taken=coded_checks())
+
+
+@cache
 def all_checks(site_files: tuple[str, ...] = ()) -> dict[str, Check]:
     """Also those that the log signatures declare, which cost time to load."""
     from kvdoctor.upstream.signatures import known_signatures
 
     declared = {entry.id: Check(**entry.arguments()) for entry in known_signatures(site_files).checks}
-    return declared | coded_checks()
+    return plugin_checks()[0] | declared | coded_checks()

@@ -13,6 +13,8 @@ COMMANDS = {
     "check": "Diagnose once and name the root cause.",
     "serve": "Run as an agent: export findings and metrics.",
     "forecast": "Replay a memory history through the forecaster.",
+    "config": "Show each setting as declared and as in effect.",
+    "bundle": "Save a redacted snapshot that check replays.",
     "explain": "List the checks, or describe one.",
     "probe": "Prove with a round trip that a GPU, a store or the cache works.",
     "fix": "Show the remedies, and apply, verify or undo them.",

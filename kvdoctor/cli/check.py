@@ -16,13 +16,16 @@ from kvdoctor.reports import FORMATS, render
 @window_option
 @option("--format", "format_name", type=click.Choice(list(FORMATS)), default="text", show_default=True)
 @fail_on_option
-def command(options: Options, window: float, format_name: str, fail_on: str) -> None:
+@option("--allow-empty", is_flag=True, help="Exit 0 when the files hold nothing to examine, as a commit hook needs.")
+def command(options: Options, window: float, format_name: str, fail_on: str, allow_empty: bool) -> None:
     """Diagnose files, folders, standard input and live servers, and name the root cause.
 
     The exit status is 0 with nothing at or above --fail-on, 1 with findings, and 2 when nothing could be examined.
     """
     report = check(options, window)
     click.echo(render(report, format_name))
+    if allow_empty and report.status is Status.UNKNOWN:
+        return
     if report.status is Status.UNKNOWN and format_name != "text":
         reasons = "; ".join(f"{gap.what}: {gap.why}" for gap in report.not_checked[:3])
         click.echo(f"Nothing could be examined. {reasons}", err=True)

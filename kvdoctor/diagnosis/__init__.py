@@ -1,10 +1,11 @@
 """From a snapshot to a report: run the checks, group replicas, link causes, order and redact."""
 
-from kvdoctor.checks.registry import all_checks, coded_checks
+from kvdoctor.checks.registry import all_checks, coded_checks, plugin_checks
 from kvdoctor.diagnosis.causes import tell_stories
 from kvdoctor.diagnosis.coverage import coverage_gaps, examined, merge_gaps
 from kvdoctor.diagnosis.judging import judge
 from kvdoctor.diagnosis.relayed import merge_relayed
+from kvdoctor.diagnosis.suppression import suppress
 from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Examined, Finding, Report, Severity, Snapshot, Status
 from kvdoctor.options import Options
@@ -15,14 +16,22 @@ def diagnose(snapshot: Snapshot, options: Options | None = None) -> Report:
     scene = Scene(snapshot, options or Options())
     needs_signatures = snapshot.findings or any(component.events for component in snapshot.components)
     checks = all_checks(scene.options.signatures) if needs_signatures else coded_checks()
+    plugins, unloaded = plugin_checks()
+    checks = plugins | checks
     found, gaps = judge(scene, checks)
-    findings = tell_stories([*found, *merge_relayed(snapshot.findings)], checks, scene)
+    found += merge_relayed(snapshot.findings)
+    remaining, unreadable = suppress(found, scene)
+    findings = tell_stories(remaining, checks, scene)
     seen = [*examined(scene), *snapshot.examined]
     report = Report(
         status=overall_status(findings, seen),
         findings=findings,
-        not_checked=[*dict.fromkeys(snapshot.gaps), *merge_gaps([*coverage_gaps(scene), *gaps])],
+        not_checked=[
+            *dict.fromkeys([*snapshot.gaps, *unloaded, *unreadable]),
+            *merge_gaps([*coverage_gaps(scene), *gaps]),
+        ],
         examined=seen,
+        suppressed=len(found) - len(remaining),
     )
     return Redactor(snapshot).report(report)
 

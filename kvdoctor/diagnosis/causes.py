@@ -13,7 +13,11 @@ from kvdoctor.model import Certainty, Finding, Severity
 def tell_stories(findings: list[Finding], checks: Mapping[str, Check], scene: Scene) -> list[Finding]:
     by_id = {finding.id: replace(finding) for finding in findings}
     _link(by_id, checks, scene)
-    return in_reading_order(list(by_id.values()))
+    # Among the info findings, a fault that is only possible is read before mere advice.
+    gravest_first = sorted(
+        by_id.values(), key=lambda each: -checks[each.check].severity.rank if each.check in checks else 0
+    )
+    return in_reading_order(gravest_first)
 
 
 def in_reading_order(findings: list[Finding]) -> list[Finding]:
@@ -38,7 +42,8 @@ def _urgency(story: list[Finding]) -> tuple[bool, bool, int, int, int]:
     alarming = [finding for finding in story if finding.severity is not Severity.INFO]
     # A failure that is happening outranks one that is predicted; a mere warning that is happening does not.
     failing_now = any(f.certainty is Certainty.OBSERVED and f.severity is Severity.CRITICAL for f in alarming)
-    return bool(alarming), failing_now, severity, max(finding.certainty.rank for finding in story), len(story)
+    certainty = max((finding.certainty.rank for finding in alarming), default=0)
+    return bool(alarming), failing_now, severity, certainty, len(story)
 
 
 def _link(findings: dict[str, Finding], checks: Mapping[str, Check], scene: Scene) -> None:

@@ -1,7 +1,11 @@
 """What a check may ask about the snapshot. Each answer is worked out once."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache, cached_property
+from typing import Any, TypeVar, cast
+
+from msgspec.structs import replace
 
 from kvdoctor.effective.addresses import THIS_MACHINE, Link, Protocol, find_links
 from kvdoctor.effective.engine import Engine, Mode
@@ -9,19 +13,36 @@ from kvdoctor.effective.lmcache import LMCacheConfig
 from kvdoctor.effective.metrics import Metrics
 from kvdoctor.effective.topology import Route, Topology
 from kvdoctor.model import Component, Machine, Platform, Role, Snapshot
-from kvdoctor.options import Options
+from kvdoctor.options import Options, Thresholds
+
+T = TypeVar("T")
+
+
+def _thresholds(snapshot: Snapshot, options: Options) -> Thresholds:
+    """A bundle replays with its author's thresholds, unless the user has set any."""
+    if not snapshot.thresholds or options.thresholds != Thresholds():
+        return options.thresholds
+    known = {name: value for name, value in snapshot.thresholds.items() if name in Thresholds.__struct_fields__}
+    return replace(options.thresholds, **known)
 
 
 class Scene:
     def __init__(self, snapshot: Snapshot, options: Options) -> None:
         self.snapshot = snapshot
         self.options = options
-        self.thresholds = options.thresholds
+        self.thresholds = _thresholds(snapshot, options)
         self.topology = Topology(snapshot)
         self.engine = cache(Engine)
         self.metrics = cache(Metrics)
         self.config = cache(self._config)
         self.routes = cache(self._routes)
+        self._results: dict[Callable[[Scene], Any], Any] = {}
+
+    def once(self, work: "Callable[[Scene], T]") -> T:
+        """The result of something that looks at every component, for the checks that each look at one."""
+        if work not in self._results:
+            self._results[work] = work(self)
+        return cast(T, self._results[work])
 
     def in_process(self, component: Component) -> LMCacheConfig | None:
         """The LMCache configuration of an engine that reads it, or may do so."""

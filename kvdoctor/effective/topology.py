@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from kvdoctor.effective.addresses import Link, Listener, find_listeners
+from kvdoctor.effective.addresses import Link, Listener, Protocol, find_listeners
 from kvdoctor.model import UNKNOWN, Basis, Component, Platform, Role, Service, Snapshot
 
 
@@ -75,8 +75,14 @@ class Topology:
         ]
 
     def route(self, component: Component, link: Link) -> Route:
-        service = self._service(component, link.address.host)
+        service = self.service(component, link.address.host)
         candidates = self.behind(service) if service else self._at_host(component, link)
+        if not service and not candidates and not link.address.loopback and link.protocol is Protocol.MP:
+            # It is usually named by the node's address, which no file holds.
+            servers = self.in_scope(component, Role.MP_SERVER)
+            candidates = [
+                each for each in servers if link.address.port in (found.port for found in self.listeners(each))
+            ]
         ends: list[tuple[Component, Listener | None]] = []
         for candidate in candidates:
             port = _target_port(service, link.address.port, candidate) if service else link.address.port
@@ -124,7 +130,7 @@ class Topology:
             if len(workloads) == 1:
                 yield from workloads.values()
 
-    def _service(self, component: Component, host: str) -> Service | None:
+    def service(self, component: Component, host: str) -> Service | None:
         name, _, rest = host.partition(".")
         namespace, _, suffix = rest.partition(".")
         if suffix and not suffix.startswith("svc"):

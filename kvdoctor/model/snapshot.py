@@ -45,6 +45,10 @@ class Snapshot(Struct, kw_only=True, omit_defaults=True):
     whole_scopes: list[str] = []
     """The clusters of which every pod was seen, so that what is not among the components does not run."""
     time: float | None = None
+    replayed: bool = False
+    """Whether any of it comes from a bundle, whose files and addresses are someone else's."""
+    thresholds: dict[str, float] = {}
+    """Those that the author of a bundle had changed."""
 
     def absorb(self, other: "Snapshot") -> None:
         self.components += other.components
@@ -55,4 +59,6 @@ class Snapshot(Struct, kw_only=True, omit_defaults=True):
         self.findings += other.findings
         self.examined += other.examined
         self.whole_scopes += other.whole_scopes
+        self.replayed |= other.replayed
+        self.thresholds |= other.thresholds
         self.time = other.time or self.time

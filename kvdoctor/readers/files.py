@@ -74,7 +74,10 @@ class FileSource(Source):
                 component.env_complete = component.flags_complete = False
         if skipped := [source for source in unrecognised if source not in intake.referenced]:
             intake.skip(listing(skipped), "nothing in it is a setting, log line or reading that kvdoctor knows")
-        return assemble(intake.snapshot, self._options, intake.sightings, intake.listed_services)
+        snapshot = assemble(intake.snapshot, self._options, intake.sightings, intake.listed_services)
+        for replayed in intake.replayed:
+            snapshot.absorb(replayed)
+        return snapshot
 
 
 def _stamp(path: str) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ import importlib
 
 from kvdoctor.model import Report
 
-FORMATS = {"text": "terminal", "json": "json_report"}
+FORMATS = {"text": "terminal", "json": "json_report", "markdown": "markdown", "github": "github", "sarif": "sarif"}
 """The module that renders each format."""
 
 

@@ -45,3 +45,8 @@ def subject(finding: Finding) -> str:
 
 def place(evidence: Evidence) -> str:
     return f"{evidence.source}:{evidence.line}" if evidence.line else evidence.source
+
+
+def location(finding: Finding) -> Evidence | None:
+    """The first evidence that is a line of a file."""
+    return next((each for each in finding.evidence if each.line and "://" not in each.source), None)

@@ -12,6 +12,12 @@ _PER_HEAD_ATTENTION = re.compile(
     r"|internlm|falcon|yi-|command-r|nemotron|minimax|olmo",
     re.IGNORECASE,
 )
+_SPARSE_ATTENTION = re.compile(r"deepseek[-_ ]?v(?:3[._]2|32)|glm[-_ ]?5", re.IGNORECASE)
+_RECURRENT_LAYERS = re.compile(
+    r"mamba|jamba|bamba|zamba|qwen3[-_]next|qwen3\.[5-8]|nemotron-h\b|nemotron-(?:3|nano)|falcon-h1|granite-4\.0-h|kimi-linear|lfm2",
+    re.IGNORECASE,
+)
+_VISION = re.compile(r"[-_]vl\b|vision|llava|internvl|pixtral", re.IGNORECASE)
 
 
 def uses_latent_attention(model: str) -> bool | None:
@@ -19,3 +25,16 @@ def uses_latent_attention(model: str) -> bool | None:
     if _LATENT_ATTENTION.search(model):
         return True
     return False if _PER_HEAD_ATTENTION.search(model) else None
+
+
+def uses_sparse_attention(model: str) -> bool:
+    return bool(_SPARSE_ATTENTION.search(model))
+
+
+def uses_recurrent_layers(model: str) -> bool:
+    """Whether Mamba or linear-attention layers stand among its attention layers."""
+    return bool(_RECURRENT_LAYERS.search(model))
+
+
+def takes_images(model: str) -> bool:
+    return bool(_VISION.search(model))

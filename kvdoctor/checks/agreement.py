@@ -1,0 +1,270 @@
+"""Processes that share cached chunks must compute the same keys for them."""
+
+from collections.abc import Callable, Iterator
+
+from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
+from kvdoctor.checks.wording import on_kubernetes, predicted_if, release, shown, version_evidence
+from kvdoctor.effective.addresses import Protocol
+from kvdoctor.effective.engine import Mode
+from kvdoctor.effective.peers import disaggregation_role, sharing_peers
+from kvdoctor.effective.scene import Scene
+from kvdoctor.model import Action, Certainty, Change, Component, Evidence, Severity
+from kvdoctor.versions import format_version, within
+
+_SEED = "PYTHONHASHSEED"
+_KEY_CHANGES = ((0, 3, 10), (0, 3, 13), (0, 4, 1))  # The releases from which a store's older entries miss.
+Trait = tuple[str, list[Evidence]] | None
+
+
+def _needs_seed(component: Component, scene: Scene) -> bool:
+    algorithm = str(scene.config(component)["pre_caching_hash_algorithm"].value)
+    return not (algorithm.startswith("sha256") and within(component.version("vllm"), "0.29"))
+
+
+def _why_hashes_must_match(component: Component, scene: Scene) -> str:
+    config = scene.config(component)
+    if config["remote_url"].value or config["remote_storage_plugins"].value:
+        return "replicas, and this engine after a restart, never find each other's chunks in the remote store"
+    if config["enable_pd"].value is True:
+        return "the decoder never finds what the prefiller sent"
+    if config["enable_p2p"].value is True or config["enable_controller"].value is True:
+        return "the controller and its peers never match its chunks"
+    if (scene.engine(component).world_size or 1) > 1:
+        return "the scheduler never finds what its workers stored, even on local CPU"
+    return ""
+
+
+@check(
+    "hash-seed-unset",
+    title="PYTHONHASHSEED is not set, so chunk hashes differ between processes",
+    severity=Severity.WARNING,
+    roles=ENGINES,
+    needs="The engine's variables, or its log.",
+    why=(
+        "The in-process connector chains its hashes from a root that is random for each process. The same prompt "
+        "then has another key in each, and hits are zero."
+    ),
+    remedy="Set PYTHONHASHSEED to the same fixed value in every engine, and in a KV-aware router.",
+    explains=("no-external-hits",),
+)
+def hash_seed_unset(component: Component, scene: Scene) -> Verdicts:
+    seed, engine = component.variable(_SEED), scene.engine(component)
+    if engine.mode is not Mode.IN_PROCESS or not component.env_complete or (seed and seed.value != "random"):
+        return
+    effect = _why_hashes_must_match(component, scene)
+    if effect and _needs_seed(component, scene):
+        others = (peer.variable(_SEED) for peer in sharing_peers(component, scene))
+        value = next((each.value for each in others if each and each.integer is not None), "0")
+        yield Problem(
+            summary=(
+                f"{_SEED} is {'random' if seed else 'not set'}, so each process hashes a prompt differently, and "
+                f"{effect}."
+            ),
+            fix=f"Set {_SEED}={value}, the same value on every replica.",
+            certainty=Certainty.PREDICTED,
+            evidence=shown(seed)
+            or scene.config(component)["remote_url"].evidence
+            or [component.origin.shows(f"no {_SEED}")],
+            changes=[Change(Action.SET_VARIABLE, _SEED, value)],
+        )
+
+
+@check(
+    "builtin-hash-unstable",
+    title="The builtin hash differs between processes even with PYTHONHASHSEED",
+    severity=Severity.WARNING,
+    roles=ENGINES,
+    needs="The engine's settings, and the versions of LMCache and Python.",
+    why=(
+        "LMCache 0.3.5 to 0.3.15 puts None into every hashed tuple, and before Python 3.12 hash(None) depends on the "
+        "process."
+    ),
+    remedy="Upgrade to LMCache 0.4.1 or Python 3.12, or set pre_caching_hash_algorithm to sha256_cbor everywhere.",
+    explains=("no-external-hits",),
+)
+def builtin_hash_unstable(component: Component, scene: Scene) -> Verdicts:
+    config, python = scene.in_process(component), component.version("python")
+    if not config or not python or not within(python, last="3.11") or not within(config.version, "0.3.5", "0.3.15"):
+        return
+    algorithm, effect = config["pre_caching_hash_algorithm"], _why_hashes_must_match(component, scene)
+    if effect and algorithm.value == "builtin":
+        yield Problem(
+            summary=(
+                f"{release(component)} hashes None into every chunk key, and on Python {format_version(python[:2])} "
+                f"hash(None) differs per process whatever {_SEED} is, so {effect}."
+            ),
+            fix=(
+                "Upgrade to LMCache 0.4.1 or Python 3.12, or set pre_caching_hash_algorithm to sha256_cbor on every "
+                "engine."
+            ),
+            certainty=predicted_if(algorithm.known),
+            evidence=version_evidence(component, "lmcache", "python"),
+        )
+
+
+def _of_flag(name: str, default: str = "") -> Callable[[Component, Scene], Trait]:
+    def trait(component: Component, scene: Scene) -> Trait:
+        if setting := component.flag(name):
+            return (setting.value, [setting.evidence]) if setting.known and setting.value != "auto" else None
+        return (default, []) if default and component.flags_complete else None
+
+    return trait
+
+
+def _of_key(key: str) -> Callable[[Component, Scene], Trait]:
+    def trait(component: Component, scene: Scene) -> Trait:
+        value = scene.config(component)[key]
+        return (str(value.value), value.evidence) if value.known and scene.in_process(component) else None
+
+    return trait
+
+
+def _seed(component: Component, scene: Scene) -> Trait:
+    seed = component.variable(_SEED)
+    relevant = seed and seed.known and scene.in_process(component) and _needs_seed(component, scene)
+    return (seed.value, [seed.evidence]) if seed and relevant else None
+
+
+def _key_format(component: Component, scene: Scene) -> Trait:
+    version = component.version("lmcache")
+    if not version or not scene.in_process(component):
+        return None
+    since = max((change for change in _KEY_CHANGES if version >= change), default=None)
+    return f"that of LMCache {format_version(since) if since else '0.3.9'}", version_evidence(component, "lmcache")
+
+
+_TRAITS = {
+    _SEED: _seed,
+    "chunk_size": _of_key("chunk_size"),
+    "pre_caching_hash_algorithm": _of_key("pre_caching_hash_algorithm"),
+    "remote_serde": _of_key("remote_serde"),
+    "the model path": _of_flag("model"),
+    "--dtype": _of_flag("dtype"),
+    "--kv-cache-dtype": _of_flag("kv-cache-dtype"),
+    "--tensor-parallel-size": _of_flag("tensor-parallel-size", "1"),
+    "the key format": _key_format,
+}
+# Connectors that move blocks between two engines directly have no keys, but both ends must lay blocks out alike.
+_TRANSFER_TRAITS = {
+    "--dtype": _of_flag("dtype"),
+    "--kv-cache-dtype": _of_flag("kv-cache-dtype"),
+    "--page-size": _of_flag("page-size"),
+}
+
+
+@check(
+    "replicas-disagree",
+    title="Engines that should share a cache compute different keys",
+    severity=Severity.WARNING,
+    roles=ENGINES,
+    needs="The settings of two engines that serve one model through one store, or of a prefiller and its decoder.",
+    why=(
+        "A key holds the hash, the chunk, the model's path, the world size and the dtype. Engines that differ in any "
+        "of them share nothing, and both look healthy."
+    ),
+    remedy="Give them the same value.",
+    explains=("no-external-hits",),
+)
+def replicas_disagree(component: Component, scene: Scene) -> Verdicts:
+    peers = sharing_peers(component, scene)
+    # Each is compared with the first, so that a fleet costs as many comparisons as it has engines.
+    if not peers or peers[0] is component:
+        return
+    keyed = scene.engine(component).mode in (Mode.IN_PROCESS, Mode.MP)
+    paired = {disaggregation_role(each, scene) for each in (component, peers[0])} == {"prefill", "decode"}
+    effect = "the decoder cannot use what the prefiller sends" if paired else "neither can use what the other stores"
+    for name, trait in (_TRAITS if keyed else _TRANSFER_TRAITS).items():
+        own, theirs = trait(component, scene), trait(peers[0], scene)
+        if own and theirs and own[0] != theirs[0]:
+            other = peers[0].name if peers[0].name != component.name else "another replica"
+            yield Problem(
+                summary=f"This engine and {other} differ in {name} ({own[0]} and {theirs[0]}), so {effect}.",
+                fix=f"Make {name} the same in both.",
+                certainty=Certainty.PREDICTED,
+                evidence=[*own[1], *theirs[1]],
+                severity=Severity.CRITICAL if paired else None,
+                key=name.strip("-").replace(" ", "-"),
+            )
+
+
+@check(
+    "router-disagrees",
+    title="The KV-aware router hashes or speaks differently from its engines",
+    severity=Severity.WARNING,
+    roles=ENGINES,
+    needs="The settings and versions of the router and of the engines.",
+    why=(
+        "The router hashes each prompt itself, and runs LMCache's controller, whose protocol changes between "
+        "releases. Where either differs, every lookup misses and routing falls back without a word."
+    ),
+    remedy="Give the router the engines' PYTHONHASHSEED, and build it with their LMCache and vLLM.",
+)
+def router_disagrees(component: Component, scene: Scene) -> Verdicts:
+    for router in dict.fromkeys(scene.servers(component, Protocol.CONTROLLER)):
+        yield from _seed_of_router(component, router, scene)
+        ours, theirs = component.version("lmcache"), router.version("lmcache")
+        if ours and theirs and ours != theirs:
+            yield Problem(
+                summary=(
+                    f"The router's controller is LMCache {format_version(theirs)} and the engines run "
+                    f"{format_version(ours)}. Their protocol is not stable across releases, so workers may never "
+                    "register and KV lookups miss."
+                ),
+                fix="Build the router with the same LMCache and vLLM versions as the engines.",
+                certainty=predicted_if(ours[:2] != theirs[:2]),
+                evidence=[*version_evidence(router, "lmcache"), *version_evidence(component, "lmcache")],
+                key="version",
+            )
+
+
+def _seed_of_router(component: Component, router: Component, scene: Scene) -> Iterator[Problem]:
+    ours, theirs = component.variable(_SEED), router.variable(_SEED)
+    if not ours or not ours.known or not _needs_seed(component, scene):
+        return
+    if (theirs and theirs.known and theirs.value != ours.value) or (not theirs and router.env_complete):
+        yield Problem(
+            summary=(
+                f"The engines hash with {_SEED}={ours.value} and the router {router.name} with "
+                f"{theirs.value if theirs else 'none'}, so its chunk hashes never equal theirs and every KV lookup "
+                "misses."
+            ),
+            fix=f"Set {_SEED}={ours.value} on the router.",
+            certainty=Certainty.PREDICTED,
+            evidence=[theirs.evidence if theirs else router.origin.shows(f"no {_SEED}"), ours.evidence],
+            key="seed",
+            changes=[Change(Action.SET_VARIABLE, _SEED, ours.value, component=router.name)],
+        )
+
+
+@check(
+    "instance-id-shared",
+    title="Several replicas register with the controller under one id",
+    severity=Severity.WARNING,
+    roles=ENGINES,
+    needs="The engine's manifest.",
+    why="The controller takes them for one engine, and routes to whichever registered last.",
+    remedy="Take the id from the pod's name.",
+)
+def instance_id_shared(component: Component, scene: Scene) -> Verdicts:
+    config, replicas = scene.in_process(component), max(component.replicas or 1, len(component.instances))
+    if not config or config["enable_controller"].value is not True or replicas < 2 or not on_kubernetes(component):
+        return
+    instance_id = config["lmcache_instance_id"]
+    if (
+        instance_id.known
+        and instance_id.value
+        and instance_id.setting
+        and instance_id.setting in (*component.env, *(component.config or []))
+    ):
+        yield Problem(
+            summary=(
+                f"All {replicas} replicas register as {instance_id.value}, so the controller cannot tell whose cache "
+                "holds a chunk."
+            ),
+            fix=(
+                "Set LMCACHE_LMCACHE_INSTANCE_ID from the pod name (fieldRef metadata.name); in Helm values, remove "
+                "instanceId."
+            ),
+            certainty=Certainty.PREDICTED,
+            evidence=instance_id.evidence,
+        )

@@ -1,0 +1,232 @@
+"""Flags and connector settings that the program in front of them does not take."""
+
+import difflib
+from collections.abc import Collection, Iterator
+
+from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
+from kvdoctor.checks.wording import predicted_if, release, shown, version_evidence
+from kvdoctor.effective.engine import MP_CONNECTOR, TRANSFER_FLAG, Connector, Engine
+from kvdoctor.effective.json_values import parse_json
+from kvdoctor.effective.scene import Scene
+from kvdoctor.model import Action, Certainty, Change, Component, Role, Setting, Severity
+from kvdoctor.units import listing
+from kvdoctor.upstream import lmcache_catalog as catalog
+from kvdoctor.upstream.pairs import TRANSFER_ROLES, VLLM_CONNECTORS, VLLM_FLAGS
+from kvdoctor.versions import within
+
+_START_FAILURES = ("engine-crashed", "container-restarting", "mp-server-unreachable")
+_MP_PREFIX = "lmcache.mp."
+
+
+def _did_you_mean(name: str, known: Collection[str], prefix: str) -> str:
+    close = difflib.get_close_matches(name, known, 1, 0.75)
+    return f"Did you mean {prefix}{close[0]}?" if close else ""
+
+
+@check(
+    "flag-not-accepted",
+    title="This release does not accept the command line",
+    severity=Severity.CRITICAL,
+    roles=(Role.ENGINE, Role.MP_SERVER, Role.COORDINATOR),
+    needs="The command line and the program's version.",
+    why="The program exits at once. It commonly follows a new image under an old manifest.",
+    remedy="Drop or rename the flag, or pin a release that has it.",
+    explains=_START_FAILURES,
+)
+def flag_not_accepted(component: Component, scene: Scene) -> Verdicts:
+    if component.program == "vllm":
+        yield from _removed_from_vllm(component)
+    elif component.role is not Role.ENGINE and component.flags:
+        yield from _unknown_to_lmcache(component)
+
+
+def _removed_from_vllm(component: Component) -> Iterator[Problem]:
+    version = component.version("vllm")
+    for flag in component.flags:
+        if flag.name in VLLM_FLAGS and within(version, *VLLM_FLAGS[flag.name]) is False:
+            first, last = VLLM_FLAGS[flag.name]
+            yield Problem(
+                summary=(
+                    f"{release(component, 'vllm')} does not accept --{flag.name}, which "
+                    f"{f'came in {first}' if first else f'was last in {last}'}, so it exits at once."
+                ),
+                fix=f"Upgrade vLLM, or remove {flag.title}." if first else f"Remove {flag.title}.",
+                certainty=predicted_if(not any(each.ready for each in component.instances)),
+                evidence=[flag.evidence, *version_evidence(component, "vllm")],
+                key=flag.name,
+            )
+
+
+def _unknown_to_lmcache(component: Component) -> Iterator[Problem]:
+    version = component.version("lmcache")
+    known = (catalog.server_flags if component.role is Role.MP_SERVER else catalog.coordinator_flags)(version)
+    certainty = predicted_if(bool(version and version <= catalog.NEWEST and not component.pages))
+    for flag in component.flags:
+        # argparse also takes any unambiguous abbreviation.
+        if known and flag.name not in ("help", "h") and not any(name.startswith(flag.name) for name in known):
+            yield Problem(
+                summary=f"{release(component)} has no flag --{flag.name} for this command, so it exits at once.",
+                fix=_did_you_mean(flag.name, known, "--") or "Remove it, or use a release that has it.",
+                certainty=certainty,
+                evidence=[flag.evidence, *version_evidence(component, "lmcache")],
+                key=flag.name,
+            )
+    given = {flag.name for flag in component.flags}
+    missing = [
+        f"--{name}" for name in ("l1-size-gb", "eviction-policy") if not any(name.startswith(each) for each in given)
+    ]
+    if (
+        component.role is Role.MP_SERVER
+        and component.flags_complete
+        and missing
+        and not given & {"l1-manager", "help", "h"}
+    ):
+        yield Problem(
+            summary=f"The MP server requires {listing(missing)}, and exits at once without.",
+            fix="Pass --l1-size-gb with the tier's size in GiB, and --eviction-policy LRU.",
+            certainty=certainty if within(version, "0.4.3") else Certainty.POSSIBLE,
+            evidence=[component.origin.shows(" ".join(component.command))],
+            key="required",
+        )
+
+
+@check(
+    "transfer-config-invalid",
+    title="vLLM rejects the --kv-transfer-config",
+    severity=Severity.CRITICAL,
+    roles=ENGINES,
+    needs="The engine's command line, and vLLM's version.",
+    why=(
+        "Shell and YAML quoting easily break the JSON, kv_role is mandatory, and connectors come and go between "
+        "releases."
+    ),
+    remedy="Correct the JSON, or name a connector that this release registers.",
+    explains=_START_FAILURES,
+)
+def transfer_config_invalid(component: Component, scene: Scene) -> Verdicts:
+    engine = scene.engine(component)
+    setting = engine.transfer_setting
+    if not setting or not component.declared_flag(TRANSFER_FLAG) or component.program != "vllm":
+        return
+    for key, summary, fix in _transfer_faults(engine, setting):
+        yield Problem(
+            summary=f"{summary}, so the engine cannot start.",
+            fix=fix,
+            certainty=predicted_if(not component.pages),
+            evidence=[setting.evidence],
+            key=key,
+        )
+
+
+def _transfer_faults(engine: Engine, setting: Setting) -> Iterator[tuple[str, str, str]]:
+    component = engine.component
+    if engine.transfer is None:
+        try:
+            parse_json(setting.value)
+        except ValueError as error:
+            if setting.known and "$" not in setting.value:
+                yield (
+                    "json",
+                    f"--{TRANSFER_FLAG} is not valid JSON ({error})",
+                    "Put it in single quotes, with double quotes inside and none escaped twice.",
+                )
+        return
+    role = engine.transfer.get("kv_role")
+    if engine.connectors and role not in TRANSFER_ROLES and (role is None or setting.known):
+        yield (
+            "role",
+            f"--{TRANSFER_FLAG} has {f'the kv_role {role}' if role else 'no kv_role'}",
+            'Set "kv_role" to kv_both, kv_producer or kv_consumer.',
+        )
+    for connector in engine.connectors:
+        if connector.fields.get("kv_connector_module_path"):
+            continue
+        if within(component.version("vllm"), *VLLM_CONNECTORS.get(connector.name, ("", ""))) is False:
+            yield (
+                "connector",
+                f"{release(component, 'vllm')} has no {connector.name}",
+                "Use a release that has it, or another connector.",
+            )
+        elif connector.name == "LMCacheConnectorV1Dynamic":
+            yield (
+                "connector",
+                f"vLLM does not register {connector.name}",
+                'Add "kv_connector_module_path": "lmcache.integration.vllm.lmcache_connector_v1".',
+            )
+        elif (
+            connector.name == "OffloadingConnector"
+            and connector.setting is setting
+            and not connector.extra.get("spec_module_path")
+        ):
+            in_bytes = within(component.version("vllm"), "0.14")
+            size = "cpu_bytes_to_use" if in_bytes else "num_cpu_blocks"
+            if in_bytes is not None and size not in connector.extra:
+                yield (
+                    "size",
+                    f"OffloadingConnector needs {size} in {release(component, 'vllm')}",
+                    f"Set {size} in kv_connector_extra_config.",
+                )
+
+
+@check(
+    "connector-setting-ignored",
+    title="The connector ignores a part of its configuration",
+    severity=Severity.WARNING,
+    roles=ENGINES,
+    needs="The engine's command line.",
+    why=(
+        "Each connector reads only its own keys, and skips the rest without a word. --kv-offloading-size replaces "
+        "the connector altogether."
+    ),
+    remedy="Use the keys of the connector that is in effect.",
+    explains=("link-has-no-listener", "mp-server-unreachable"),
+)
+def connector_setting_ignored(component: Component, scene: Scene) -> Verdicts:
+    engine = scene.engine(component)
+    for connector in engine.connectors:
+        if connector.setting.name == "kv-offloading-size":
+            yield from _replaced_connector(engine, connector)
+            continue
+        ignored = dict(_ignored_keys(connector, component))
+        if ignored:
+            version = component.version("lmcache")
+            yield Problem(
+                summary=f"{connector.name} does not read {listing(list(ignored))} in kv_connector_extra_config.",
+                fix=" ".join(dict.fromkeys(ignored.values())),
+                certainty=predicted_if(not version or version <= catalog.NEWEST),
+                evidence=[connector.setting.evidence],
+            )
+
+
+def _replaced_connector(engine: Engine, connector: Connector) -> Iterator[Problem]:
+    asked = connector.fields.get("kv_connector")
+    if asked and asked != connector.name and connector.name.isascii() and engine.component.declared_flag(TRANSFER_FLAG):
+        yield Problem(
+            summary=(
+                f"--kv-offloading-size overwrites the connector, so the engine runs {connector.name} and not the "
+                f"{asked} that --{TRANSFER_FLAG} names."
+            ),
+            fix="Drop --kv-offloading-size, or name both under a MultiConnector.",
+            certainty=Certainty.PREDICTED,
+            evidence=shown(connector.setting, engine.transfer_setting),
+            changes=[Change(Action.REMOVE, connector.setting.name, origin=connector.setting.origin)],
+        )
+
+
+def _ignored_keys(connector: Connector, component: Component) -> Iterator[tuple[str, str]]:
+    """Each key with what to do about it."""
+    version = component.version("lmcache")
+    keys = catalog.config_keys(version)
+    for name in connector.extra:
+        if connector.name.startswith(MP_CONNECTOR):
+            known = catalog.connector_keys(version)
+            if name.startswith(_MP_PREFIX) and name.removeprefix(_MP_PREFIX) not in known:
+                if guess := _did_you_mean(name.removeprefix(_MP_PREFIX), known, _MP_PREFIX):
+                    yield name, guess
+            elif name.startswith("lmcache.") and name.removeprefix("lmcache.") in keys:
+                yield name, "In MP mode, set the cache up with the flags of `lmcache server`."
+        elif connector.name.startswith("LMCacheConnector"):
+            if name.startswith(_MP_PREFIX):
+                yield name, f"Use {MP_CONNECTOR} to reach an MP server."
+            elif name in keys and name != "use_layerwise":  # vLLM reads that one itself.
+                yield name, f"Write lmcache.{name}."

@@ -1,0 +1,109 @@
+"""Prefill and decode on separate engines."""
+
+from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
+from kvdoctor.checks.wording import on_kubernetes, predicted_if, release, shown, version_evidence
+from kvdoctor.effective.addresses import is_loopback
+from kvdoctor.effective.peers import disaggregation_role, sharing_peers
+from kvdoctor.effective.scene import Scene
+from kvdoctor.model import Certainty, Component, Platform, Severity
+from kvdoctor.versions import within
+
+_HOST, _PORT = "VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_NIXL_SIDE_CHANNEL_PORT"
+
+
+def _decoders(prefiller: Component, scene: Scene) -> list[Component]:
+    if not scene.engine(prefiller).connector("Nixl") or disaggregation_role(prefiller, scene) != "prefill":
+        return []
+    return [each for each in sharing_peers(prefiller, scene) if disaggregation_role(each, scene) == "decode"]
+
+
+@check(
+    "nixl-prefill-tp-exceeds-decode",
+    title="NIXL cannot map the prefiller's ranks onto the decoder's",
+    severity=Severity.CRITICAL,
+    roles=ENGINES,
+    needs="The command lines of the prefiller and the decoder, and vLLM's version.",
+    why=(
+        "One tensor-parallel size must be a multiple of the other, and through vLLM 0.13 the decoder's must be the "
+        "larger. Both start well, and the decoder crashes at the first hand-off."
+    ),
+    remedy="Make the decoder's tensor-parallel size a multiple of the prefiller's, or upgrade to vLLM 0.14.",
+    explains=("engine-crashed", "container-restarting"),
+)
+def uneven_parallelism(component: Component, scene: Scene) -> Verdicts:
+    prefill = component.integer_flag("tensor-parallel-size", 1)
+    for decoder in _decoders(component, scene):
+        decode = decoder.integer_flag("tensor-parallel-size", 1)
+        if not prefill or not decode or decode % prefill == 0:
+            continue
+        divides = prefill % decode == 0
+        old = within(decoder.version("vllm"), last="0.13")
+        if divides and old is False:
+            continue
+        rule = (
+            f"{release(decoder, 'vllm') if old else 'vLLM through 0.13'} does not support a larger prefill TP"
+            if divides
+            else "neither is a multiple of the other"
+        )
+        yield Problem(
+            summary=(
+                f"Prefill runs at tensor-parallel size {prefill} and decode at {decode}. With NixlConnector {rule}, "
+                "so the decoder crashes at the first hand-off."
+            ),
+            fix=(
+                "Make decode TP equal to, or a multiple of, prefill "
+                f"TP{', or upgrade to vLLM 0.14' if divides else ''}."
+            ),
+            certainty=predicted_if(old or not divides),
+            evidence=[
+                *shown(component.flag("tensor-parallel-size"), decoder.flag("tensor-parallel-size")),
+                *version_evidence(decoder, "vllm"),
+            ],
+        )
+
+
+@check(
+    "nixl-side-channel-unreachable",
+    title="The NIXL side channel is on loopback, or shares its port",
+    severity=Severity.CRITICAL,
+    roles=ENGINES,
+    needs="The variables of the prefiller and the decoder.",
+    why="The prefiller tells the decoder to call it at this address, which defaults to localhost and one fixed port.",
+    remedy=f"Set {_HOST} to the pod's or host's address, and give engines on one host a {_PORT} each.",
+    explains=("engine-crashed", "no-external-hits", "port-collision"),
+)
+def side_channel(component: Component, scene: Scene) -> Verdicts:
+    # Dynamo sets both variables itself.
+    if (
+        not component.env_complete
+        or "dynamo.vllm" in component.command
+        or (component.owner and component.owner.platform is Platform.OPERATOR)
+    ):
+        return
+    host, port = component.variable(_HOST), component.variable(_PORT)
+    for decoder in _decoders(component, scene)[:1]:
+        together = decoder.network == component.network
+        theirs = decoder.variable(_PORT)
+        if (
+            together
+            and (port.value if port else None) == (theirs.value if theirs else None)
+            and (not port or port.known)
+        ):
+            summary = (
+                f"The prefiller and the decoder run on one host with the same {_PORT}, so the second cannot bind it."
+            )
+            fix, setting = f"Give each its own {_PORT}, further apart than their ranks.", port
+        elif not together and on_kubernetes(component) and (not host or is_loopback(host.value)):
+            summary = (
+                f"{_HOST} is {host.value if host else 'unset, which means localhost'}, so the decoder in another pod "
+                "calls itself instead of this prefiller."
+            )
+            fix, setting = f"Set {_HOST} from the pod's address (fieldRef status.podIP).", host
+        else:
+            continue
+        yield Problem(
+            summary=summary,
+            fix=fix,
+            certainty=Certainty.PREDICTED,
+            evidence=shown(setting or scene.engine(component).transfer_setting),
+        )

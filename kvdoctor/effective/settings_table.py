@@ -1,0 +1,103 @@
+"""Each setting of a component, as it was declared and as it is in effect."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from kvdoctor.effective.json_values import as_text
+from kvdoctor.effective.lmcache import PREFIX, Layer, LMCacheConfig
+from kvdoctor.effective.scene import Scene
+from kvdoctor.model import UNKNOWN, Component, Platform, Setting
+
+_ALWAYS_SHOWN = ("chunk_size", "local_cpu", "max_local_cpu_size", "remote_url")
+_FLAG, _OWNER, _IGNORED = "flag", "custom resource", "ignored"
+
+
+class Declaration(Struct, frozen=True):
+    layer: str
+    setting: Setting
+
+
+class Row(Struct, frozen=True):
+    name: str
+    value: str | None
+    """What is in effect. None when the setting does nothing."""
+    layer: str
+    """The layer that won, or `ignored`."""
+    winner: Setting | None
+    overridden: list[Declaration] = []
+    """The declarations that do not hold."""
+    note: str = ""
+
+
+def settings_table(component: Component, scene: Scene) -> list[Row]:
+    """Not redacted: pass it through `redacted_rows` before showing it."""
+    config = scene.config(component)
+    if scene.in_process(component):
+        cache_rows = list(_in_process_rows(component, config))
+    else:
+        cache_rows = [_ignored(entry.setting, entry.layer, "this process does not read it") for entry in config.entries]
+    dropped = [_ignored(each.setting, "chart values", each.effect) for each in (component.owner or component).dropped]
+    listed = {entry.setting.name for entry in config.entries}
+    return [*cache_rows, *dropped, *_flag_rows(component), *_variable_rows(component, listed)]
+
+
+def _ignored(setting: Setting, layer: str, note: str) -> Row:
+    return Row(setting.name, None, _IGNORED, None, [Declaration(layer, setting)], note)
+
+
+def _asked_of_operator(component: Component) -> list[Setting]:
+    owner = component.owner
+    return owner.env if owner and owner.platform is Platform.OPERATOR else []
+
+
+def _in_process_rows(component: Component, config: LMCacheConfig) -> Iterator[Row]:
+    declared: dict[str, list[Declaration]] = defaultdict(list)
+    for layer, settings in ((_OWNER, _asked_of_operator(component)), (Layer.ENVIRONMENT, component.env)):
+        for setting in settings:
+            if setting.name.startswith(PREFIX):
+                declared[setting.name.removeprefix(PREFIX).lower()].append(Declaration(layer, setting))
+    for entry in config.entries:
+        if entry.layer is not Layer.ENVIRONMENT:
+            declared[entry.key].append(Declaration(entry.layer, entry.setting))
+    notes = {entry.key: "read as false" for entry in config.read_as_false}
+    notes |= {entry.key: f"{entry.setting.value} does not parse" for entry in config.unparsable}
+    changed = [key for key, value in config.values.items() if value.layer is not Layer.DEFAULT]
+    for key in dict.fromkeys([*(_ALWAYS_SHOWN if declared or changed else ()), *declared, *changed]):
+        if key in config.keys or key in config.values:
+            value = config[key]
+            losers = [each for each in declared[key] if each.setting != value.setting]
+            text = as_text(value.value) if value.known else value.setting.value if value.setting else UNKNOWN
+            yield Row(
+                key,
+                text,
+                value.layer if value.known or value.setting else "unknown",
+                value.setting,
+                losers,
+                notes.get(key, ""),
+            )
+    yield from (
+        _ignored(entry.setting, entry.layer, "LMCache does not know this name") for entry in config.unrecognised
+    )
+
+
+def _flag_rows(component: Component) -> Iterator[Row]:
+    for name in dict.fromkeys([*(flag.name for flag in component.flags), *component.reported_flags]):
+        declared = [flag for flag in component.flags if flag.name == name]
+        if name == "l2-adapter" and declared:  # The one flag that may be repeated.
+            yield from (Row(f"--{name}", flag.value, _FLAG, flag) for flag in declared)
+        elif winner := component.flag(name):
+            losers = [Declaration(_FLAG, flag) for flag in declared if flag is not winner]
+            yield Row(f"--{name}", winner.value, _FLAG if winner in declared else Layer.REPORTED, winner, losers)
+
+
+def _variable_rows(component: Component, listed: set[str]) -> Iterator[Row]:
+    for name in dict.fromkeys(setting.name for setting in component.env):
+        if name not in listed and (winner := component.variable(name)):
+            losers = [
+                Declaration(Layer.ENVIRONMENT, each)
+                for each in component.env
+                if each.name == name and each is not winner
+            ]
+            yield Row(name, winner.value, Layer.ENVIRONMENT, winner, losers)

@@ -189,8 +189,8 @@ def test_the_given_allocator_settings_replace_the_environments(gpus, workers, mo
 @pytest.mark.parametrize(
     ("changes", "limit", "checks"),
     [
-        ({}, 31.5e9, []),
-        ({"CurrPcieLinkWidth": 8}, 31.5e9, ["pcie-link-narrow"]),
+        ({}, 16 * 1.969e9, []),
+        ({"CurrPcieLinkWidth": 8}, 16 * 1.969e9, ["pcie-link-narrow"]),
         ({"MaxPcieLinkWidth": 1}, None, []),
         ({"MaxPcieLinkGeneration": None}, None, []),
     ],
@@ -200,7 +200,7 @@ def test_a_copy_is_shown_beside_its_link(gpus, workers, changes, limit, checks):
 
     result = probe_gpu(Options())
 
-    assert result.legs[-1].link_bytes_per_second == pytest.approx(limit, rel=0.001)
+    assert result.legs[-1].link_bytes_per_second == limit
     assert result.passed and [finding.check for finding in result.findings] == checks
 
 

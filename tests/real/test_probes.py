@@ -43,7 +43,7 @@ def test_the_key_has_its_own_prefix_and_expires(start):
     lifetimes = {}
 
     def look(_):
-        lifetimes.update({key: redis.client.ttl(key) for key in redis.client.keys()})
+        lifetimes.update({key: redis.client.ttl(key) for key in redis.client.scan_iter()})
 
     assert probe_store(redis.url, Options(), size=MIB, on_leg=look).passed
     [(key, seconds)] = lifetimes.items()

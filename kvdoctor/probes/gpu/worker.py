@@ -112,7 +112,7 @@ def _end_with_parent() -> None:
     """The parent holds standard input open for as long as it lives."""
     while os.read(0, 1):  # Not through sys.stdin, whose lock would be held at exit.
         pass
-    os.killpg(0, signal.SIGKILL)
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def main() -> None:

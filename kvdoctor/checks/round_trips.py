@@ -91,11 +91,3 @@ IPC_FAILED = Check(
     remedy="Use torch's default allocator, and give the engine and the MP server the same GPUs and one /dev/shm.",
     explains=("worker-not-registered",),
 )
-LINK_NARROW = Check(
-    id="pcie-link-narrow",
-    title="A GPU's PCIe link uses fewer lanes than it has",
-    severity=Severity.INFO,
-    needs="`kvdoctor probe gpu`",
-    why="Loading a cached prompt is bound by this link, so half the lanes double the time of the copy.",
-    remedy="Unless the slot is wired that way, reseat the card or its riser, and check the slot's firmware settings.",
-)

@@ -65,6 +65,7 @@ def store(options: Options, target: str | None, url: str | None, size: int | Non
 @click.option("--url", metavar="URL", help="The same as the argument.")
 @click.option("--replica", default="", metavar="URL", help="A second vLLM on the same cache, to get the repeat.")
 @click.option("--mp-server", default="", metavar="URL", help="The MP server's HTTP address, to watch the store.")
+@click.option("--coordinator", default="", metavar="URL", help="With --mp-server: look this very prompt up there.")
 @click.option(
     "--reset-local-cache",
     is_flag=True,
@@ -84,7 +85,7 @@ def store(options: Options, target: str | None, url: str | None, size: int | Non
 def cache(options: Options, target: str | None, url: str | None, format_name: str, fail_on: str, **how: Any) -> None:
     """Send a fresh prompt to vLLM, and prove that it is stored and then served by the external cache."""
     target = _one_target(target, url, "a vLLM engine: http://HOST:PORT")
-    urls = tuple(filter(None, (target, how["replica"], how["mp_server"])))
+    urls = tuple(filter(None, (target, how["replica"], how["mp_server"], how["coordinator"])))
     _run(partial(probe_cache, target, options, **how), options, urls, format_name, fail_on)
 
 

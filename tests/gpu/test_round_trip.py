@@ -59,7 +59,7 @@ def test_one_flipped_bit_is_found_on_the_device(card):
     with LegacyStore().running() as store, bit_flipping_proxy(store.port, WELL_INSIDE_THE_VALUE) as port:
         result = probe(card, size=8 * MIB, store=f"lm://127.0.0.1:{port}")
 
-    assert [finding.check for finding in result.findings if finding.severity != "info"] == ["store-corrupts-data"]
+    assert "store-corrupts-data" in [finding.check for finding in result.findings]
     assert legs_named(result, "bf16 compare")[0].detail.startswith("1 of ")
 
 

@@ -110,7 +110,10 @@ class Cache(_Http):
             self.counters["lmcache_mp_l1_write_chunks_total"] += chunks
 
     def reply(self, route, body):
-        replies = {"/metrics": self.page(), "/status": {"chunk_size": CHUNK}}
+        replies = {
+            "/metrics": self.page(),
+            "/status": {"chunk_size": CHUNK, "cache_context_meta": {"1": {"model_name": "/small"}}},
+        }
         return (200, replies[route]) if route in replies else (404, "")
 
 

@@ -61,6 +61,18 @@ def test_one_engine_proves_only_the_store_and_says_so(cache, engine_on):
     assert engine.requests.count("/v1/completions") == 1 and "/reset_prefix_cache" not in engine.requests
 
 
+@pytest.mark.parametrize(("recording", "verdict"), [("stored.json", "passed"), ("unknown.json", "unproven")])
+def test_the_coordinators_directory_can_prove_this_very_prompt(cache, engine_on, recording, verdict):
+    engine = engine_on(cache)
+    engine.replies["/tokenize"] = (200, {"tokens": [1, 2, 3]})
+    lookup = CAPTURES / "lmcache-coordinator-0.5.7.post1/directory-lookup" / recording
+    cache.replies["/directory/lookup"] = (200, lookup.read_text())
+
+    result = probe(engine, mp_server=cache.url, coordinator=cache.url)
+
+    assert result.passed and (result.legs[-2].name, result.legs[-2].verdict) == ("directory", verdict)
+
+
 def test_with_nothing_to_watch_nothing_is_proven(cache, engine_on):
     result = probe(engine_on(cache))
 

@@ -190,7 +190,7 @@ def test_the_given_allocator_settings_replace_the_environments(gpus, workers, mo
     ("changes", "limit", "checks"),
     [
         ({}, 16 * 1.969e9, []),
-        ({"CurrPcieLinkWidth": 8}, 16 * 1.969e9, ["pcie-link-narrow"]),
+        ({"CurrPcieLinkWidth": 8}, 16 * 1.969e9, ["gpu-link-degraded"]),
         ({"MaxPcieLinkWidth": 1}, None, []),
         ({"MaxPcieLinkGeneration": None}, None, []),
     ],
@@ -204,10 +204,18 @@ def test_a_copy_is_shown_beside_its_link(gpus, workers, changes, limit, checks):
     assert result.passed and [finding.check for finding in result.findings] == checks
 
 
-def test_a_hang_in_the_middle_fails_the_leg_that_was_running(gpus, torch_file, monkeypatch):
+@pytest.mark.parametrize(
+    ("running", "verdict", "checks"),
+    [
+        ("GPU 0 fp8 host to device", "failed", ["gpu-round-trip-failed"]),
+        ("GPU 0 CUDA IPC", "failed", ["cuda-ipc-failed"]),
+        ("GPU 0 fp8 through the store", "unproven", []),
+    ],
+)
+def test_a_hang_is_put_down_to_the_leg_that_was_running(gpus, torch_file, monkeypatch, running, verdict, checks):
     def run_worker(job, *_):
         so_far = ProbeResult(probe="gpu", subject=job.subject, legs=[Leg("start", Verdict.PASSED)])
-        yield Progress(so_far, running="GPU 0 fp8 host to device")
+        yield Progress(so_far, running=running)
         raise Aborted("not done after 3 min", timed_out=True)
 
     gpus.append(gpu("GPU-a"))
@@ -215,8 +223,8 @@ def test_a_hang_in_the_middle_fails_the_leg_that_was_running(gpus, torch_file, m
 
     result = probe_gpu(Options())
 
-    assert (result.legs[-1].name, result.legs[-1].verdict) == ("GPU 0 fp8 host to device", "failed")
-    assert [finding.check for finding in result.findings] == ["gpu-round-trip-failed"]
+    assert (result.legs[-1].name, result.legs[-1].verdict) == (running, verdict)
+    assert [finding.check for finding in result.findings] == checks
 
 
 def test_the_time_limit_ends_a_hung_worker(torch_file):
@@ -293,6 +301,6 @@ def test_only_the_gpus_own_errors_are_faults(message, started, kind):
     ],
 )
 def test_a_failure_to_share_is_explained(message, allocator, words):
-    fault = explain_unshared(message, allocator, "GPU 0")
+    fault = explain_unshared(message, allocator, "GPU 0", "node GPU 0")
 
     assert fault.check.id == "cuda-ipc-failed" and words in fault.fix and fault.detail == message

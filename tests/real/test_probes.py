@@ -131,8 +131,11 @@ def test_the_gpu_probe_does_not_fall_back_to_the_cpu(kvdoctor_with_torch):
 def test_one_engine_proves_only_the_store_unless_its_cache_may_be_reset(stack, kvdoctor):
     arguments = ("cache", stack.vllm.url, "--mp-server", stack.mp_server.url)
 
-    careful = probe(kvdoctor, *arguments)
-    assert (careful.status, careful.json["examined"][0]["seen"]) == (0, ["store", "store in L2"])
+    careful = probe(kvdoctor, *arguments, "--coordinator", stack.coordinator.url)
+    assert (careful.status, careful.json["examined"][0]["seen"]) == (
+        0,
+        ["store", "store in L2", "store of this prompt"],
+    )
     assert "only the store was proven" in careful.json["not_checked"][0]["why"]
 
     reset = probe(kvdoctor, *arguments, "--reset-local-cache")

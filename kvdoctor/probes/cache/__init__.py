@@ -18,6 +18,7 @@ def probe_cache(
     *,
     replica: str = "",
     mp_server: str = "",
+    coordinator: str = "",
     reset_local_cache: bool = False,
     replica_may_miss: bool = False,
     model: str = "",
@@ -31,19 +32,22 @@ def probe_cache(
     With `replica_may_miss`, the replica is not known to share the cache, so a miss there is no fault.
     `time_limit` is for each prompt, and `store_wait` for the store that follows it.
     """
-    from kvdoctor.probes.cache.servers import MpServer, Vllm
+    from kvdoctor.probes.cache.servers import Coordinator, MpServer, Vllm
     from kvdoctor.probes.cache.trip import CacheTrip
 
     if replica and reset_local_cache:
         raise KvdoctorError("with --replica there is no need for --reset-local-cache; pass one of them")
+    if coordinator and not mp_server:
+        raise KvdoctorError("--coordinator needs --mp-server, which tells what the engine's keys are made from")
     with ExitStack() as opened:
         engine = opened.enter_context(closing(Vllm(url, options, model, time_limit)))
         second = opened.enter_context(closing(Vllm(replica, options, model, time_limit))) if replica else None
         server = opened.enter_context(closing(MpServer(mp_server, options))) if mp_server else None
+        directory = opened.enter_context(closing(Coordinator(coordinator, options))) if coordinator else None
         if second and second.name == engine.name:
             raise KvdoctorError("--replica must be another engine: a repeat on the same one proves nothing")
         recorder = Recorder("cache", engine.name, on_leg)
-        trip = CacheTrip(engine, second, server, recorder, reset_local_cache, replica_may_miss, store_wait)
+        trip = CacheTrip(engine, second, server, directory, recorder, reset_local_cache, replica_may_miss, store_wait)
         with recorder.trip():
             trip.run(chunk_size)
     return recorder.result

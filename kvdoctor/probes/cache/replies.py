@@ -1,12 +1,37 @@
-"""The parts of vLLM's and the MP server's replies that the probe reads."""
+"""The parts of vLLM's and LMCache's replies that the probe reads."""
 
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
 
+class Registration(Struct, frozen=True):
+    """What an engine's keys are made from. The model's name is its path, not the served name."""
+
+    model_name: str = ""
+    world_size: int = 1
+
+
 class MpStatus(Struct):
     chunk_size: Annotated[int, Meta(gt=0, le=2**16)]
+    cache_context_meta: dict[str, Registration] = {}
+    non_cuda_context_meta: dict[str, Registration] = {}
+
+    @property
+    def registrations(self) -> set[Registration]:
+        return {*self.cache_context_meta.values(), *self.non_cuda_context_meta.values()}
+
+
+class DirectoryEntry(Struct):
+    placements: list[Any]
+
+
+class Lookup(Struct):
+    results: list[DirectoryEntry]
+
+
+class Tokenized(Struct):
+    tokens: list[int]
 
 
 class Reset(Struct):

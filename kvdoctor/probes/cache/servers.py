@@ -1,4 +1,4 @@
-"""The vLLM engines and the MP server of a cache round trip. Every method raises `Fault` or `Unproven`."""
+"""The servers of a cache round trip. Every method raises `Fault` or `Unproven`."""
 
 import time
 from collections.abc import Callable
@@ -15,7 +15,17 @@ from kvdoctor.effective.metrics import Window
 from kvdoctor.errors import KvdoctorError
 from kvdoctor.model import Outcome, Scrape
 from kvdoctor.options import Options
-from kvdoctor.probes.cache.replies import Completion, Generation, Model, Models, MpStatus, Reset
+from kvdoctor.probes.cache.replies import (
+    Completion,
+    Generation,
+    Lookup,
+    Model,
+    Models,
+    MpStatus,
+    Registration,
+    Reset,
+    Tokenized,
+)
 from kvdoctor.probes.recorder import Fault, Unproven
 from kvdoctor.readers.intake import Document
 from kvdoctor.readers.metrics import parse_metrics
@@ -23,7 +33,7 @@ from kvdoctor.units import listing
 
 T = TypeVar("T")
 GENERATED_TOKENS = 8
-_POLL_SECONDS = 0.25
+POLL_SECONDS = 0.25
 _QUOTED_CHARACTERS = 200
 
 
@@ -47,7 +57,7 @@ class Server:
 
     def watch(self, before: Scrape, done: Callable[[Window], bool], seconds: float) -> Window:
         """The counters since `before`, as soon as they satisfy `done` or the time is up."""
-        deadline, pause = time.monotonic() + seconds, _POLL_SECONDS
+        deadline, pause = time.monotonic() + seconds, POLL_SECONDS
         while not done(window := Window(before, self.metrics())) and (left := deadline - time.monotonic()) > 0:
             time.sleep(min(pause, left))
             pause *= 1.5
@@ -69,6 +79,10 @@ class Server:
                 fix = "If its queue is long, raise --time-limit. An engine that is idle and hangs needs a restart."
             summary = f"{self.name} did not answer {method} {route}: {failure.detail}."
             raise Fault(CACHE_FAILED, summary, f"{self.name}{route}: {failure.detail}", fix, self.name) from None
+
+    def _ask(self, route: str, kind: type[T], body: object = None) -> T:
+        reply = self._send("POST" if body else "GET", route, body)
+        return self._decoded(route, self._accepted(route, reply), kind)
 
     def _accepted(self, route: str, reply: Reply) -> str:
         detail = f"{self.name}{route} answers HTTP {reply.status}"
@@ -92,11 +106,19 @@ class Server:
 
 
 class MpServer(Server):
-    def chunk_size(self) -> int:
+    def status(self) -> MpStatus:
         for route in ("/status", "/api/status"):
             if (reply := self._send("GET", route)).status != 404:
-                return self._decoded(route, self._accepted(route, reply), MpStatus).chunk_size
+                return self._decoded(route, self._accepted(route, reply), MpStatus)
         raise Unproven(f"{self.name} has no /status; --mp-server takes the MP server's HTTP port")
+
+
+class Coordinator(Server):
+    def lists(self, tokens: list[int], engine: Registration) -> bool:
+        """Whether its directory has a place for every chunk of these tokens."""
+        body = {"token_ids": tokens, "model_name": engine.model_name, "world_size": engine.world_size}
+        entries = self._ask("/directory/lookup", Lookup, body).results
+        return bool(entries) and all(entry.placements for entry in entries)
 
 
 class Vllm(Server):
@@ -107,14 +129,17 @@ class Vllm(Server):
 
     def choose_model(self, name: str = "") -> Model:
         """The model of this name, else the one that the user named, else the base model."""
-        route, name = "/v1/models", name or self._model
-        models = self._decoded(route, self._accepted(route, self._send("GET", route)), Models).data
+        name = name or self._model
+        models = self._ask("/v1/models", Models).data
         model = next((each for each in models if (each.id == name if name else not each.parent)), None)
         if not model:
             served = listing([each.id for each in models]) or "nothing"
             raise Unproven(f"{self.name} serves {served}, not {name or 'a base model'}")
         self._model = model.id
         return model
+
+    def tokenize(self, prompt: str) -> list[int]:
+        return self._ask("/tokenize", Tokenized, {"model": self._model, "prompt": prompt}).tokens
 
     def generate(self, prompt: str) -> Generation:
         """Streamed, which shows when the first token came."""
@@ -146,7 +171,7 @@ class Vllm(Server):
                 return
             if time.monotonic() > deadline:
                 raise Unproven("vLLM declines to reset its cache while it serves requests; use --replica")
-            time.sleep(2 * _POLL_SECONDS)
+            time.sleep(2 * POLL_SECONDS)
 
     def _complete(self, prompt: str, **fields: Any) -> Reply:
         # A model's own generation_config.json may set a penalty, which would work against the prompt's design.

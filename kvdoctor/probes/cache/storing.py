@@ -4,7 +4,7 @@ import time
 
 from kvdoctor.checks.round_trips import CACHE_FAILED
 from kvdoctor.effective.metrics import Window
-from kvdoctor.probes.cache.servers import MpServer, Vllm
+from kvdoctor.probes.cache.servers import POLL_SECONDS, Coordinator, MpServer, Vllm
 from kvdoctor.probes.recorder import Fault, Recorder, Unproven
 from kvdoctor.units import format_duration, plural
 
@@ -81,3 +81,14 @@ class StoreWatch:
             counters.evidence(counter).text,
             "Run `kvdoctor check` on the engine's log: it may be in degraded mode, or use another cache.",
         )
+
+
+def prove_in_directory(tokens: list[int], server: MpServer, coordinator: Coordinator, wait: float) -> None:
+    """The one proof of the store that is about this very prompt. Raises Unproven when there is none."""
+    engines, deadline = server.status().registrations, time.monotonic() + wait
+    while not any(coordinator.lists(tokens, engine) for engine in engines):
+        if time.monotonic() > deadline:
+            raise Unproven(
+                "the coordinator does not list the prompt; it needs --coordinator-event-reporting on the MP server"
+            )
+        time.sleep(2 * POLL_SECONDS)

@@ -13,8 +13,8 @@ from kvdoctor.probes.cache.proof import (
     external_hit_tokens,
 )
 from kvdoctor.probes.cache.replies import Generation
-from kvdoctor.probes.cache.servers import GENERATED_TOKENS, MpServer, Vllm
-from kvdoctor.probes.cache.storing import StoreWatch
+from kvdoctor.probes.cache.servers import GENERATED_TOKENS, Coordinator, MpServer, Vllm
+from kvdoctor.probes.cache.storing import StoreWatch, prove_in_directory
 from kvdoctor.probes.recorder import Fault, Recorder, Unproven
 from kvdoctor.probes.result import format_time
 
@@ -29,6 +29,7 @@ class CacheTrip:
     engine: Vllm
     replica: Vllm | None
     server: MpServer | None
+    coordinator: Coordinator | None
     recorder: Recorder
     may_reset: bool
     replica_may_miss: bool
@@ -41,7 +42,9 @@ class CacheTrip:
         if self.replica:
             self.replica.choose_model(model.id)
         cache_config = _cache_config(self.engine)
-        reported = self.server.chunk_size() if self.server else max(DEFAULT_CHUNK_SIZE, _block_size(cache_config))
+        reported = (
+            self.server.status().chunk_size if self.server else max(DEFAULT_CHUNK_SIZE, _block_size(cache_config))
+        )
         chunk_size = chunk_size or reported
         chunks = _chunks_that_fit(chunk_size, model.max_model_len)
         watch = StoreWatch(self.engine, self.server, self.wait)
@@ -56,6 +59,11 @@ class CacheTrip:
 
         recorder.begin("store")
         store_seen = watch.prove(chunks, cold.prompt_tokens, recorder)
+        if self.server and self.coordinator:
+            with recorder.trip():
+                recorder.begin("directory")
+                prove_in_directory(self.engine.tokenize(prompt), self.server, self.coordinator, self.wait)
+                recorder.passed("the coordinator lists every chunk of this prompt", proves="store of this prompt")
         has_local_cache = cache_config.get("enable_prefix_caching") != "False"
         if has_local_cache and not self.replica and not self.may_reset:
             self._stop_at_the_store(watch, store_seen)

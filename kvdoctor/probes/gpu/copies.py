@@ -9,7 +9,7 @@ import torch
 
 from kvdoctor.checks.round_trips import GPU_CORRUPTS
 from kvdoctor.probes.gpu.devices import Device, Tensor
-from kvdoctor.probes.gpu.job import BLOCK_SHAPE, BLOCKS_PER_CHUNK, COPY_TO_HOST, Job
+from kvdoctor.probes.gpu.job import BLOCK_SHAPE, BLOCKS_PER_CHUNK, COPY_TO_HOST, THROUGH_STORE, Job
 from kvdoctor.probes.recorder import Fault, Recorder
 from kvdoctor.probes.stores.slot import Slot
 from kvdoctor.units import KIB
@@ -68,7 +68,7 @@ class LayoutTrip:
     def _through(self, slot: Slot) -> None:
         """One chunk at a time under one key, so the store never holds more than a chunk of the probe's."""
         writes, reads = [], []
-        self._recorder.begin(f"{self._name} through the store")
+        self._recorder.begin(f"{self._name} {THROUGH_STORE}")
         for chunk in self._host.split(BLOCKS_PER_CHUNK):
             memory = _memory_of(chunk)
             began = time.perf_counter()

@@ -17,7 +17,6 @@ _STREAMS = 2
 
 class Cpu:
     kind = "cpu"
-    sharing = "shared memory"
 
     def describe(self) -> str:
         return f"torch {torch.__version__} on the CPU; no GPU result"
@@ -51,7 +50,6 @@ class Cpu:
 
 class Cuda:
     kind = "cuda"
-    sharing = "CUDA IPC"
 
     def __init__(self) -> None:
         if not torch.version.cuda:

@@ -27,7 +27,7 @@ def explain_error(error: BaseException, label: str, started: bool) -> Fault | Un
     return Fault(GPU_FAILED, f"The round trip on {label} ended with an error.", message)
 
 
-def explain_unshared(message: str, allocator: str, label: str) -> Fault | Unproven:
+def explain_unshared(message: str, allocator: str, label: str, subject: str) -> Fault | Unproven:
     if _NO_MEMORY.search(message):
         return Unproven(f"memory ran out: {message}")
     summary = f"A tensor on {label} cannot be shared with a second process"
@@ -44,8 +44,8 @@ def explain_unshared(message: str, allocator: str, label: str) -> Fault | Unprov
         cause = "this GPU or its virtualisation has no CUDA IPC"
         fix = "Use the in-process connector here, or a GPU that is passed through whole."
     else:
-        return Fault(IPC_FAILED, f"{summary}.", message)
-    return Fault(IPC_FAILED, f"{summary}: {cause}.", message, fix)
+        return Fault(IPC_FAILED, f"{summary}.", message, subject=subject)
+    return Fault(IPC_FAILED, f"{summary}: {cause}.", message, fix, subject)
 
 
 def sharing_caveat(allocator: str) -> str:

@@ -11,7 +11,11 @@ LARGEST_BLOCK_BYTES = 2 * MIB
 BLOCKS_PER_CHUNK = 16
 
 ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+
+# How the names of the legs end.
 START = "start"
+THROUGH_STORE = "through the store"
+SHARING = {"cuda": "CUDA IPC", "cpu": "shared memory"}
 COPY_TO_HOST = "device to host"
 
 

@@ -5,11 +5,13 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from kvdoctor.checks.round_trips import GPU_FAILED, LINK_NARROW
+from kvdoctor.checks.gpu_health import gpu_link_degraded
+from kvdoctor.checks.round_trips import GPU_FAILED
 from kvdoctor.options import Options
 from kvdoctor.probes.gpu.cards import Card
 from kvdoctor.probes.gpu.child import Aborted, run_worker
-from kvdoctor.probes.gpu.job import ALLOCATOR_VARIABLES, COPY_TO_HOST, START, Job
+from kvdoctor.probes.gpu.explaining import explain_unshared
+from kvdoctor.probes.gpu.job import ALLOCATOR_VARIABLES, COPY_TO_HOST, SHARING, START, THROUGH_STORE, Job
 from kvdoctor.probes.gpu.room import check_gpu_room, check_host_room, why_no_second_process
 from kvdoctor.probes.recorder import Fault, Recorder, Unproven
 from kvdoctor.probes.result import Leg, ProbeResult
@@ -57,7 +59,7 @@ class Supervisor:
                     seen, running = progress.result, progress.running or running
         except Aborted as aborted:
             self._recorder.begin(running)
-            raise _abort_outcome(aborted, job, started=bool(seen.legs)) from None
+            raise _abort_outcome(aborted, job, running, started=bool(seen.legs)) from None
 
     def _pass_on(self, now: ProbeResult, seen: ProbeResult, job: Job, card: Card | None) -> None:
         result = self._recorder.result
@@ -77,15 +79,19 @@ class Supervisor:
         if link.lanes_in_use < link.lanes and leg.name.endswith(f"{job.layouts[0]} {COPY_TO_HOST}"):
             self._recorder.begin(leg.name)
             summary = f"The link of {job.label} uses {link.lanes_in_use} of its {link.lanes} lanes."
-            self._recorder.found(Fault(LINK_NARROW, summary, leg.figures, subject=job.subject))
+            self._recorder.found(Fault(gpu_link_degraded, summary, leg.figures, subject=job.subject))
         return replace(leg, link_bytes_per_second=link.bytes_per_second, detail=f"PCIe {link.generation} x{link.lanes}")
 
 
-def _abort_outcome(aborted: Aborted, job: Job, started: bool) -> Fault | Unproven:
+def _abort_outcome(aborted: Aborted, job: Job, running: str, started: bool) -> Fault | Unproven:
     if aborted.killed:
         return Unproven(f"{aborted}, probably for want of host memory; pass a smaller --size")
     if not started:
         return Unproven(f"torch did not start: {aborted}" + ("; raise --time-limit" if aborted.timed_out else ""))
+    if aborted.timed_out and running.endswith(THROUGH_STORE):
+        return Unproven(f"{aborted}; the store is slow, so raise --time-limit or pass a smaller --size")
+    if running.endswith(SHARING[job.device]):
+        return explain_unshared(str(aborted), "", job.label, job.subject)
     summary = f"The round trip on {job.label} {'did not finish in time' if aborted.timed_out else 'crashed'}."
-    fix = f"With a large --size or a slow store, raise --time-limit. {GPU_FAILED.remedy}" if aborted.timed_out else ""
+    fix = f"With a large --size, raise --time-limit. {GPU_FAILED.remedy}" if aborted.timed_out else ""
     return Fault(GPU_FAILED, summary, str(aborted), fix, job.subject)

@@ -15,7 +15,7 @@ import msgspec
 from kvdoctor.options import Options
 from kvdoctor.probes.gpu.child import Progress
 from kvdoctor.probes.gpu.explaining import explain_error, explain_unshared, first_line, sharing_caveat
-from kvdoctor.probes.gpu.job import ALLOCATOR_VARIABLES, START, Job
+from kvdoctor.probes.gpu.job import ALLOCATOR_VARIABLES, SHARING, START, Job
 from kvdoctor.probes.recorder import Fault, Recorder, Unproven
 from kvdoctor.probes.stores import open_slot
 
@@ -84,7 +84,7 @@ def _copy_layouts(device: "Device", job: Job, recorder: Recorder) -> None:
 def _share(device: "Device", job: Job, recorder: Recorder) -> None:
     from kvdoctor.probes.gpu.sharing import NotShared, share
 
-    name = f"{job.label} {device.sharing}"
+    name = f"{job.label} {SHARING[job.device]}"
     recorder.begin(name)
     if job.why_no_sharing:
         raise Unproven(job.why_no_sharing)
@@ -93,7 +93,7 @@ def _share(device: "Device", job: Job, recorder: Recorder) -> None:
     try:
         seconds = share(device)
     except NotShared as failure:
-        raise explain_unshared(str(failure), allocator, job.label) from None
+        raise explain_unshared(str(failure), allocator, job.label, job.subject) from None
     if caveat := sharing_caveat(allocator):
         recorder.not_checked(f"{name} with an MP server", caveat)
     detail = "a second process opened, read and wrote a tensor" + (f" under {allocator}" if allocator else "")

@@ -114,6 +114,8 @@ def _shm_identity(component: Component) -> str | None:
         return f"host {mount.source}"
     if container.host_ipc and not (mount and on_kubernetes(component)):
         return "host /dev/shm"
+    if component.platform is Platform.DOCKER:
+        return f"container {(mount and mount.source) or container.name or component.name}"
     # The containers of one pod share its default /dev/shm, and any volume that both mount.
     return f"{component.network} {mount.source if mount else ''}"
 

@@ -27,7 +27,7 @@ def _quote(text: str) -> str:
     ),
 )
 def engine_crashed(component: Component, scene: Scene) -> Verdicts:
-    for death in component.logged("engine-died")[:1]:
+    for death in component.logged("engine-died", "other-engine-died")[:1]:
         exceptions = [event for event in component.logged(UNEXPLAINED) if event.fields["exception"]]
         nearest = min(exceptions, key=lambda event: abs(event.last_line - (death.origin.line or 0)), default=None)
         verb = "failed to start" if "start" in death.text or "initialization" in death.text else "died"

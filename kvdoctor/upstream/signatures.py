@@ -27,6 +27,8 @@ class Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What a candidate must also match. Its named groups become the event's fields."""
     traceback: str = ""
     """What the frames above the line must match. Its named groups become fields too."""
+    unhandled: bool = False
+    """Does not count when it is logged as a warning or less, which shows that the process dealt with it."""
     after: str = ""
     """A signature that the same process must have logged before. Its fields are inherited."""
     example: str
@@ -61,6 +63,8 @@ class Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     marks: Literal["", "start", "ready"] = ""
     """Once a process has started again and become ready, the faults of its earlier runs are over."""
+    until_ready: bool = False
+    """Matters only while the process starts, and is forgotten once it is ready."""
     before_start: bool = False
     """Logged on import, so it belongs to the run whose start follows it."""
     versions: dict[str, str] = {}

@@ -60,6 +60,7 @@ class ProcessLog:
         if signature.tracks:
             numbers = {name: number for name in signature.tracks if (number := parse_number(fields[name])) is not None}
             event.recent = [*event.recent[1 - MOST_TRACKED :], numbers]
+            event.origin, event.text = origin, line[:LONGEST_TEXT]
         if signature.id not in self._seen:
             self._seen[signature.id] = signature
             for recovery in signature.cleared_by:
@@ -88,12 +89,27 @@ class ProcessLog:
     def _clear(self, signature: Signature, recovery: LogEvent) -> None:
         cleared = [event for fault in self._ends.get(signature.id, ()) for event in self._events[fault].values()]
         if signature.marks == "ready":
-            for name, variants in self._events.items():
-                cleared += [event for event in variants.values() if event.last_line < self._run_start(name)]
+            cleared += self._end_earlier_runs()
         for event in cleared:
             event.cleared_by = event.cleared_by or Origin(recovery.origin.source, recovery.last_line).shows(
                 recovery.text
             )
+
+    def _end_earlier_runs(self) -> list[LogEvent]:
+        """Forget what earlier runs said of themselves, and return their faults."""
+        faults = []
+        for name, variants in self._events.items():
+            signature = self._seen.get(name)
+            if signature and signature.until_ready:
+                variants.clear()
+            for key, event in list(variants.items()):
+                if event.last_line >= self._run_start(name):
+                    continue
+                if not signature or signature.check or signature.cleared_by:
+                    faults.append(event)
+                else:
+                    del variants[key]
+        return faults
 
     def _run_start(self, signature: str) -> int:
         """The line from which an event of this signature belongs to the present run."""

@@ -15,6 +15,7 @@ _ERROR_LEVEL = re.compile(
     r"(?:^|[\s\[\]\"])(?:ERROR|CRITICAL|FATAL)\b[\]:\"]?(?: +[\d:. -]+ \[[\w./]+:\d+\])? ?(?P<message>.*)"
 )
 _EXCEPTION = re.compile(r"(?:^|[\])] )(?P<message>(?:\w+\.)*+(?:\w*(?:Error|Exception): \S.*|AssertionError$))")
+_LEVEL_OR_EXCEPTION = re.compile(r"\b(?P<lesser>DEBUG|INFO|WARNING)\b|ERROR|Error|Exception")
 _TRACEBACK_PART = re.compile(r"\s{2}|\s*$|\s*Traceback \(|During handling|The above exception")
 _SOURCE_SUFFIX = re.compile(r" \(\w+\.py:\d+:[\w.]+\)$")
 _SOURCE_CODE = re.compile(r"(?:^|[\])] ) {4,}(?:raise \w|File \")")
@@ -41,12 +42,18 @@ def is_source_code(line: str) -> bool:
     return "    " in line and bool(_SOURCE_CODE.search(line))
 
 
+def is_handled(line: str) -> bool:
+    """An error that is logged as a warning or less was dealt with."""
+    first = _LEVEL_OR_EXCEPTION.search(line)
+    return bool(first and first["lesser"])
+
+
 def error_message(line: str) -> tuple[str, bool] | None:
     """What an error line says, and whether it is an exception. None for other lines and for a traceback's frames."""
     if exception := _EXCEPTION.search(line):
-        return exception["message"], True
+        return None if is_handled(line) else (exception["message"], True)
     error = _ERROR_LEVEL.search(line)
-    if not error or _TRACEBACK_PART.match(error["message"]):
+    if not error or is_handled(line) or _TRACEBACK_PART.match(error["message"]):
         return None
     return error["message"].strip(), False
 

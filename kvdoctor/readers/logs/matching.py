@@ -6,6 +6,7 @@ from functools import cache
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
+from kvdoctor.readers.logs.lines import is_handled
 from kvdoctor.readers.logs.tracebacks import Above
 from kvdoctor.upstream.signatures import Signature, known_signatures
 
@@ -37,6 +38,8 @@ class Matcher:
         found = []
         for index in candidates:
             signature = self._signatures[index]
+            if signature.unhandled and is_handled(line):
+                continue
             inherited = earlier(signature.after) if signature.after else {}
             if inherited is None or not (in_line := _compiled(signature.pattern).search(line)):
                 continue

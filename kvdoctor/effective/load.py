@@ -1,0 +1,90 @@
+"""How busy an engine is, from its metrics or else from the status lines of its log."""
+
+from statistics import median
+
+from msgspec import Struct
+
+from kvdoctor.effective.metrics import Metrics, Window, sample_evidence
+from kvdoctor.model import Component, Evidence, LogEvent, Scrape
+
+# The gauges of KV usage, running requests and waiting requests.
+_GAUGES = (
+    ("vllm:kv_cache_usage_perc", "vllm:num_requests_running", "vllm:num_requests_waiting"),
+    ("vllm:gpu_cache_usage_perc", "vllm:num_requests_running", "vllm:num_requests_waiting"),
+    ("sglang:token_usage", "sglang:num_running_reqs", "sglang:num_queue_reqs"),
+)
+_FINISHED = ("vllm:request_success_total", "vllm:request_prompt_tokens_count", "sglang:num_requests_total")
+_READINGS = 5
+"""Judged together, so that a burst in one of them is not taken for the state of the engine."""
+
+
+class Load(Struct, frozen=True):
+    """The typical recent state of one scheduler. A data-parallel engine has several."""
+
+    scheduler: str
+    kv_usage: float
+    running: float
+    waiting: float
+    evidence: list[Evidence]
+
+    @property
+    def requests(self) -> float:
+        return self.running + self.waiting
+
+
+def loads(component: Component, metrics: Metrics) -> list[Load]:
+    for gauges in _GAUGES:
+        if history := metrics.history(gauges[0]):
+            return _measured(history[-_READINGS:], gauges)
+    return [load for event in component.logged("vllm-status", "sglang-status") if (load := _logged(event))]
+
+
+def finished_requests(metrics: Metrics, at_least: float) -> tuple[Window, float] | None:
+    """The shortest recent window in which so many requests finished, and how many did."""
+    for counter in _FINISHED:
+        if window := metrics.window(counter, at_least):
+            return window, window.increase(counter)
+    return None
+
+
+def _scheduler(labels: dict[str, str]) -> str:
+    return labels.get("engine") or labels.get("dp_rank") or ""
+
+
+def _measured(history: list[Scrape], gauges: tuple[str, str, str]) -> list[Load]:
+    def typical(gauge: str, scheduler: str) -> float:
+        # The lower median: of two readings, both must be high.
+        values = sorted(_value(scrape, gauge, scheduler) for scrape in history)
+        return values[(len(values) - 1) // 2]
+
+    latest = history[-1]
+    found = []
+    for scheduler in dict.fromkeys(_scheduler(sample.labels) for sample in latest.series[gauges[0]]):
+        usage, running, waiting = (typical(gauge, scheduler) for gauge in gauges)
+        evidence = [
+            sample_evidence(latest.origin, gauge, sample, "engine")
+            for gauge in gauges
+            for sample in latest.series.get(gauge, [])
+            if _scheduler(sample.labels) == scheduler
+        ]
+        found.append(Load(scheduler, usage, running, waiting, evidence))
+    return found
+
+
+def _value(scrape: Scrape, gauge: str, scheduler: str) -> float:
+    samples = scrape.series.get(gauge, [])
+    return max((sample.value for sample in samples if _scheduler(sample.labels) == scheduler), default=0)
+
+
+def _logged(event: LogEvent) -> Load | None:
+    """Idle lines are left out: a log is usually saved after the load that it is about."""
+    busy = [line for line in event.recent if line.get("running") or line.get("waiting")][-_READINGS:]
+    if not busy:
+        return None
+    return Load(
+        event.fields.get("engine", ""),
+        median(line.get("share", line.get("usage", 0) / 100) for line in busy),
+        median(line.get("running", 0) for line in busy),
+        median(line.get("waiting", 0) for line in busy),
+        [event.evidence],
+    )

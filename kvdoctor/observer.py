@@ -12,6 +12,7 @@ from kvdoctor.options import Options
 from kvdoctor.source import Source
 
 _CLOCK_JUMP_SECONDS = 2.0
+_UNBOUNDED_READING_SECONDS = 30.0
 
 
 class _Reading:
@@ -41,6 +42,11 @@ class _Reading:
     def result(self, patience: float | None = None) -> Snapshot:
         """A reading that takes longer than `patience` seconds goes on, and the one before it stands in."""
         earlier, left = self._earlier, self._seconds_left()
+        if patience is not None and left is None and self.source.live:
+            # It has no deadline of its own, but neither the wait nor the stand-in may last for ever.
+            trusted = self.began + _UNBOUNDED_READING_SECONDS - time.monotonic()
+            if not earlier or trusted <= 0:
+                return self.snapshot if self.done.wait(max(0, trusted)) else self._awaited()
         if patience is not None and (earlier or left is not None):
             was_slow = earlier and earlier.sources[-1].seconds > patience
             wait = 0 if was_slow else max(0, self.began + patience - time.monotonic())

@@ -3,15 +3,21 @@
 groups:
   - name: kvdoctor.findings
     rules:
+      # The finding decides when exhaustion is critical, does not flap, and brings its fix.
+      - record: workload:kvdoctor_memory_exhaustion_seconds:critical
+        expr: |
+          min by (cluster, namespace, workload) (
+            min_over_time(kvdoctor_memory_exhaustion_seconds{resource!="tenant_quota"}[2m])
+          )
+          and on (cluster, namespace, workload) kvdoctor_finding{check="memory-exhaustion-forecast", severity="critical"} == 1
+
       # Only roots alert, and replicas are counted, not listed. Exhaustion, with its cause, pages as KvdoctorOOMSoon.
       - alert: KvdoctorCritical
         expr: |
-          count by (cluster, namespace, workload, check) (
-            kvdoctor_finding{root="true", severity="critical", check!="memory-exhaustion-forecast"} == 1
-          )
+          count by (cluster, namespace, workload, check) (kvdoctor_finding{root="true", severity="critical"} == 1)
           unless on (cluster, namespace, workload, check) (
-            kvdoctor_finding_symptom{symptom="memory-exhaustion-forecast"}
-            and on (cluster, namespace, workload) workload:kvdoctor_memory_exhaustion_seconds:within_horizon
+            (kvdoctor_finding{check="memory-exhaustion-forecast"} or kvdoctor_finding_symptom{symptom="memory-exhaustion-forecast"})
+            and on (cluster, namespace, workload) workload:kvdoctor_memory_exhaustion_seconds:critical
           )
         for: 1m
         labels:
@@ -39,24 +45,9 @@ groups:
           severity: warning
         annotations: *finding
 
-  - name: kvdoctor.memory
-    rules:
-      # The agent has already waited for a sustained trend, so there is no `for`. The range keeps an estimate that
-      # wavers around the horizon from flapping. A full disk, quota or maxmemory kills nothing. A store's memory
-      # has a name only when there is no maxmemory.
-      - record: workload:kvdoctor_memory_exhaustion_seconds:within_horizon
-        expr: |
-          min by (cluster, namespace, workload) (
-            (
-              min_over_time(kvdoctor_memory_exhaustion_seconds{resource!~"disk|tenant_quota|store_memory"}[2m])
-              or min_over_time(kvdoctor_memory_exhaustion_seconds{resource="store_memory", name!=""}[2m])
-            )
-            <= ignoring (subject, workload, resource, name) group_left ()
-            last_over_time(kvdoctor_forecast_horizon_seconds[2m])
-          )
-
+      # The agent has already waited for a sustained trend, so there is no `for`.
       - alert: KvdoctorOOMSoon
-        expr: workload:kvdoctor_memory_exhaustion_seconds:within_horizon
+        expr: workload:kvdoctor_memory_exhaustion_seconds:critical
         labels:
           severity: critical
         annotations: &exhaustion
@@ -76,7 +67,7 @@ groups:
           min by (cluster, namespace, workload) (
             min_over_time(kvdoctor_memory_exhaustion_seconds{resource!="tenant_quota"}[2m])
           ) < 4 * 3600
-          unless workload:kvdoctor_memory_exhaustion_seconds:within_horizon
+          unless workload:kvdoctor_memory_exhaustion_seconds:critical
         for: 10m
         labels:
           severity: warning

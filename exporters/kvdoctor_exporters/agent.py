@@ -127,7 +127,6 @@ class Agent:
         yield Series(catalog.BUILD, 1, (__version__,))
         yield Series(catalog.CYCLES, self._cycles)
         yield Series(catalog.CYCLE_INTERVAL, self._settings.interval)
-        yield Series(catalog.HORIZON, self._options.horizon)
         if self.otlp:
             yield Series(catalog.OTLP_FAILURES, self.otlp.failures)
 

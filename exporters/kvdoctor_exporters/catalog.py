@@ -62,7 +62,6 @@ TENANT_QUOTA = _declare("tenant_quota_bytes", "A tenant's own quota.", *_WHO, "t
 MEMORY_USED = _declare("memory_used_bytes", "Bytes of a resource that cannot be reclaimed.", *_RESOURCE)
 MEMORY_LIMIT = _declare("memory_limit_bytes", "The limit of a resource.", *_RESOURCE)
 EXHAUSTION = _declare("memory_exhaustion_seconds", "Time until a growing resource meets its limit.", *_RESOURCE)
-HORIZON = _declare("forecast_horizon_seconds", "The time left under which exhaustion is a finding.")
 
 PROBE_SUCCESS = _declare("probe_success", "Whether the last round trip passed.", "probe", "subject")
 PROBE_DURATION = _declare("probe_leg_duration_seconds", "How long a leg of a round trip took.", *_LEG)

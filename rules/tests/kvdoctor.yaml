@@ -46,11 +46,10 @@ tests:
   - name: exhaustion warns, then pages once, and holds while the estimate wavers
     interval: 1m
     input_series:
-      - {series: 'kvdoctor_forecast_horizon_seconds{instance="a"}', values: 1800x40}
       - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="redis",subject="redis-0",resource="container_memory"}', values: 7200x19 1740 1900 1740 stale}
       - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="redis",subject="redis-0",resource="host_memory"}', values: 9000x19 1790 1900 1790 stale}
       - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="slow",subject="slow",resource="container_memory"}', values: 90000x40}
-      - {series: 'kvdoctor_finding{workload="redis",subject="redis-0",check="memory-exhaustion-forecast",severity="critical",root="true"}', values: _x20 1x5}
+      - {series: 'kvdoctor_finding{workload="redis",subject="redis-0",check="memory-exhaustion-forecast",severity="critical",root="true"}', values: _x20 1x2 stale}
       - {series: 'kvdoctor_finding_info{workload="redis",check="memory-exhaustion-forecast",fix="Set maxmemory."}', values: _x20 1x5}
     alert_rule_test:
       - {eval_time: 5m, alertname: KvdoctorOOMLater}
@@ -80,9 +79,9 @@ tests:
   - name: a filling maxmemory warns and does not page, and a quota does neither
     interval: 1m
     input_series:
-      - {series: 'kvdoctor_forecast_horizon_seconds{instance="a"}', values: 1800x20}
       - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="w",subject="s",resource="tenant_quota",name="t"}', values: 900x20}
       - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="redis",subject="r",resource="store_memory"}', values: 900x20}
+      - {series: 'kvdoctor_finding{workload="redis",subject="r",check="memory-exhaustion-forecast",severity="warning",root="true"}', values: 1x20}
     promql_expr_test:
       - expr: &firing count by (alertname) (ALERTS{alertstate="firing", alertname!="KvdoctorDown"})
         eval_time: 15m
@@ -91,9 +90,9 @@ tests:
   - name: the cause of an exhaustion does not page a second time
     interval: 1m
     input_series:
-      - {series: 'kvdoctor_forecast_horizon_seconds{instance="a"}', values: 1800x20}
       - {series: 'kvdoctor_memory_exhaustion_seconds{instance="a",workload="w",subject="s",resource="store_memory",name="machine"}', values: 900x20}
       - {series: 'kvdoctor_finding{workload="w",subject="s",check="redis-cannot-evict",severity="critical",root="true"}', values: 1x20}
+      - {series: 'kvdoctor_finding{workload="w",subject="s",check="memory-exhaustion-forecast",severity="critical",root="false"}', values: 1x20}
       - {series: 'kvdoctor_finding_symptom{workload="w",check="redis-cannot-evict",symptom="memory-exhaustion-forecast"}', values: 1x20}
     promql_expr_test:
       - {expr: *firing, eval_time: 15m, exp_samples: [{labels: '{alertname="KvdoctorOOMSoon"}', value: 1}]}

@@ -148,7 +148,7 @@ class _Handler(StreamRequestHandler):
         self.connection.close()
 
     def garbage(self):
-        self.wfile.write(bytes(range(255, -1, -1)) * 8 + b"\r\n\r\n")
+        self.wfile.write(bytes(range(128, 256)) * 8 + b"\r\n\r\n")
         self.hang()
 
     def garbage_page(self):

@@ -121,7 +121,7 @@ def test_round_trips_are_exported_unless_they_prove_nothing():
     source = Scripted()
     source.see = lambda snapshot: None
     source.results = [
-        ProbeResult(probe="store", subject="a", legs=[Leg("write", Verdict.PASSED, seconds=0.5, bytes_per_second=8)]),
+        ProbeResult(probe="store", subject="a", legs=[Leg("write", Verdict.PASSED, seconds=0.5)], proven=["writes"]),
         ProbeResult(probe="store", subject="b", legs=[Leg("write", Verdict.FAILED)]),
         ProbeResult(probe="cache", subject="c", legs=[Leg("hit", Verdict.UNPROVEN)]),
     ]

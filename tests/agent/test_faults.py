@@ -131,6 +131,16 @@ def test_a_source_slower_than_the_cycle_is_still_heard():
     gate.release()
 
 
+def test_an_old_reading_does_not_stand_in_for_ever(monkeypatch):
+    gate = threading.Semaphore(1)
+    observer = Observer([Scripted(lambda: gate.acquire() and Snapshot(components=[component()]))], Options())
+    assert [observer.observe(patience=0.001).sources[0].up for _ in range(2)] == [True, True]
+    monkeypatch.setattr("kvdoctor.observer._UNBOUNDED_READING_SECONDS", 0)
+    snapshot = observer.observe(patience=0.001)
+    assert (snapshot.sources[0].up, snapshot.components) == (False, [])
+    gate.release()
+
+
 def test_a_restart_resets_counters_and_makes_no_finding(enter, watch, capsys):
     def page(started, requests):
         counts = {

@@ -80,7 +80,7 @@ def incident(kvdoctor):
             before_the_kill = delivered
             alerted_at = alerted_at or (time.time() if delivered else None)
             time.sleep(WRITE_SECONDS)
-        print(f"alerted at {alerted_at}, killed at {time.time()}")
+        print(f"The first alert came {time.time() - (alerted_at or time.time()):.0f} s before the kill")
         yield SimpleNamespace(
             leaking=leaking,
             bounded=bounded,
@@ -96,7 +96,7 @@ def test_one_page_arrives_before_the_kernel_kills_the_store(incident):
     lab.wait_for(incident.leaking.cgroup.oom_kills, "the kill to be counted")
     pages = [alert for alert in incident.before_the_kill if alert["labels"]["severity"] == "critical"]
     assert {(alert["labels"]["alertname"], alert["status"]) for alert in pages} == {("KvdoctorOOMSoon", "firing")}
-    assert "maxmemory" in pages[0]["annotations"]["fix"] or "Bound the cache" in pages[0]["annotations"]["fix"]
+    assert "maxmemory" in pages[0]["annotations"]["fix"]
     assert "container_memory" in pages[0]["annotations"]["description"]
 
 
@@ -133,7 +133,7 @@ def test_every_query_of_a_dashboard_finds_data(incident, name):
     # A variable's query is `label_values(SELECTOR, LABEL)`.
     for variable in dashboard["templating"]["list"][1:]:
         panels[variable["name"]] = [variable["query"].removeprefix("label_values(").rpartition(",")[0]]
-    empty = [title for title, expressions in panels.items() if not all([finds_data(each) for each in expressions])]
+    empty = [title for title, expressions in panels.items() if not all(map(finds_data, expressions))]
     assert empty == (["Time to quota"] if name == "tenants" else [])  # Recorded tenants do not grow.
 
 

@@ -9,6 +9,7 @@ from kvdoctor.launch.docker import DockerContainer, amount, key_values
 from kvdoctor.launch.dockerfile import Image, build_image
 from kvdoctor.launch.flags import Argument, parse_flags
 from kvdoctor.launch.processes import Surroundings, launch
+from kvdoctor.launch.variables import split_words
 from kvdoctor.model import UNKNOWN, Component, Setting
 
 _SWITCH = re.compile(
@@ -40,7 +41,7 @@ def launch_docker(template: Component, arguments: Sequence[Argument], surroundin
     for option in sorted(options, key=lambda each: (each.name != "--env-file", each.name == "--shm-size")):
         _apply(option, docker, template)
     entrypoint = last.get("--entrypoint")
-    replaced = entrypoint and ([Argument(entrypoint.value, entrypoint.origin)] if entrypoint.value else [])
+    replaced = split_words(Argument(entrypoint.value, entrypoint.origin)) if entrypoint else None
     return docker.start(_image(operands[0], surroundings), replaced, operands[1:])
 
 
@@ -71,7 +72,8 @@ def _apply(option: Setting, docker: DockerContainer, outside: Component) -> None
     match option.name:
         case "--env":
             inherited = outside.variable(option.value)
-            docker.set_variable(Argument(option.value, option.origin, option.inputs), inherited and inherited.value)
+            entry = Argument(option.value, option.origin, option.inputs)
+            docker.set_variable(entry, inherited.value if inherited else None)
         case "--env-file":
             docker.add_env_file(option.value, literal=True)
         case "--volume":

@@ -91,6 +91,9 @@ PROGRAMS = (
     Program("mooncake", Role.STORE, ("mooncake_master",)),
 )
 
+LAUNCH_COMMAND = re.compile(
+    "|".join(re.escape(command).replace(r"\ ", r"[\s\\]+") for program in PROGRAMS for command in program.commands)
+)
 _BY_COMMAND = {tuple(command.split()): program for program in PROGRAMS for command in program.commands}
 _PYTHON = re.compile(rf"python[\d.]*|{UNKNOWN}")
 

@@ -50,7 +50,7 @@ class PythonScript:
         return list(found.values())
 
     def engines(self, template: Component) -> list[Component]:
-        engines = []
+        engines: list[Component] = []
         for call in (node for node in ast.walk(self._module) if isinstance(node, ast.Call)):
             program = _ENGINES.get(_dotted(call.func).removeprefix("vllm."))
             named = [(keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg]

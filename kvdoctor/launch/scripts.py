@@ -10,7 +10,7 @@ from kvdoctor.errors import InputError
 from kvdoctor.launch.flags import Argument
 from kvdoctor.launch.packages import is_pip_install, read_pip_install
 from kvdoctor.launch.processes import CONTAINER_TOOLS, SHELLS, Surroundings, launch, outside_path, python_file
-from kvdoctor.launch.programs import executable_name, find_program
+from kvdoctor.launch.programs import LAUNCH_COMMAND, executable_name, find_program
 from kvdoctor.model import UNKNOWN, Component, Gap, Install, Origin, Setting
 from kvdoctor.shell import Command, Run, ShellError, Word, WrittenFile, interpret, unwrap
 
@@ -58,6 +58,8 @@ def launch_script(
         ]
     finally:
         surroundings.depth -= 1
+    if not components and not LAUNCH_COMMAND.search(script.text):
+        return []  # What could not be followed starts nothing of interest either.
     if result.truncated:
         surroundings.snapshot.gaps.append(
             Gap(script.origin.source, "it has more branches than are followed; choose with --set NAME=VALUE")

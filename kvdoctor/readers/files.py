@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from io import BytesIO
@@ -12,10 +13,11 @@ from typing import BinaryIO
 
 from kvdoctor import limits
 from kvdoctor.errors import InputError
-from kvdoctor.model import Role, Snapshot
+from kvdoctor.model import Gap, Role, Snapshot
 from kvdoctor.options import Options
 from kvdoctor.readers import kernel_log
 from kvdoctor.readers.assembly import assemble
+from kvdoctor.readers.bundles import is_bundle
 from kvdoctor.readers.decoding import BLOCK_BYTES, decode, utf8_blocks
 from kvdoctor.readers.formats import read_document
 from kvdoctor.readers.intake import Document, Intake
@@ -28,6 +30,7 @@ from kvdoctor.units import format_bytes, listing
 
 STANDARD_INPUT = "-"
 _SKIPPED_FOLDERS = ("node_modules", "__pycache__", "site-packages")
+_MOST_GAPS_OF_A_KIND = 5
 _GLANCE_BYTES = 16 * 1024
 
 
@@ -74,10 +77,23 @@ class FileSource(Source):
                 component.env_complete = component.flags_complete = False
         if skipped := [source for source in unrecognised if source not in intake.referenced]:
             intake.skip(listing(skipped), "nothing in it is a setting, log line or reading that kvdoctor knows")
+        intake.snapshot.gaps = _condensed(intake.snapshot.gaps)
         snapshot = assemble(intake.snapshot, self._options, intake.sightings, intake.listed_services)
         for replayed in intake.replayed:
             snapshot.absorb(replayed)
         return snapshot
+
+
+def _condensed(gaps: list[Gap]) -> list[Gap]:
+    """In a large folder, the files that were passed over for one reason share a line."""
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for gap in gaps:
+        names[gap.why][gap.what] = None
+    return [
+        Gap(what, why)
+        for why, files in names.items()
+        for what in (files if len(files) <= _MOST_GAPS_OF_A_KIND else [listing(list(files))])
+    ]
 
 
 def _stamp(path: str) -> tuple[int, ...]:
@@ -109,7 +125,7 @@ def _load(path: str, intake: Intake, edited: bytes | None) -> list[Document]:
         first = next(blocks)
         glance = decode(first[:_GLANCE_BYTES])
         log = Document(source, scope, glance)
-        is_log = scanning.looks_like_log(glance)
+        is_log = scanning.looks_like_log(glance) and not is_bundle(glance)
         # A short log may have commands and settings pasted around it.
         is_paste = len(first) < BLOCK_BYTES and is_log and has_more_than_log(decode(first))
         room = limits.PASTE_CHARACTERS if is_paste else 0 if is_log else limits.DOCUMENT_BYTES

@@ -121,7 +121,7 @@ def read_document(document: Document, intake: Intake) -> bool:
 
 def _read_if_tree(document: Document, intake: Intake) -> bool:
     certainly = document.filename.endswith(_TREE_SUFFIXES) or _CERTAINLY_A_TREE.search(document.text)
-    if not certainly and not _TREE_START.match(document.text):
+    if document.text.startswith("#!") or not (certainly or _TREE_START.match(document.text)):
         return False
     text, elisions = _ELISION.subn("", document.text)
     if elisions:
@@ -142,8 +142,9 @@ def _read_trees(document: Document, intake: Intake) -> bool:
         if not template:
             raise
         trees = []
-    # Template syntax inside a `|` block is some other program's, and is only text here.
-    if template and (not trees or re.search(r"\{\{-? *\$?\.(?:Values|Release)\b", document.text)):
+    # Values may hold template syntax, and so may a `|` block that is some other program's.
+    is_manifest = any("kind" in tree for tree in trees)
+    if template and (not trees or (is_manifest and re.search(r"\{\{-? *\$?\.(?:Values|Release)\b", document.text))):
         reason = "an unrendered Helm template; give its values.yaml, or the output of `helm template`"
         raise InputError(reason, document.origin(template.start()).line)
     recognised = [any(read(tree, document, intake) for read in TREE_READERS) for tree in trees]

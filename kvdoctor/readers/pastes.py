@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from kvdoctor.launch.variables import interpolate
 from kvdoctor.readers.intake import Document
 from kvdoctor.readers.prose import is_prose
 
@@ -15,6 +16,8 @@ PROMPT = re.compile(
     r"(?:\[?[\w.-]++@[\w.-]++(?:[: ][^\s$#%\]]*+)?\]? ?[$#%]|PS [^>\n]*+>|[\w~/.-]*+\$|[%\u276f\u279c]) +(?=\S)",
     re.MULTILINE,
 )
+_HEREDOC = re.compile(r"""<<-? *(["']?)(\w+)""")
+_MANIFEST = re.compile(r"^(?:apiVersion|servingEngineSpec|services):", re.MULTILINE)
 _SETTINGS = re.compile(
     r"^(?: {4})?(?:export \w+=|\w+=\S* (?:\\|\w+=|vllm|python)|LMCACHE_\w+=|vllm serve |lmcache(?: server|_server) "
     r"|python[\d.]* -m |docker run |(?:apiVersion|chunk_size|local_cpu): |(?:lmcache|vllm)(?:==| +)\d)",
@@ -28,6 +31,30 @@ def has_more_than_log(text: str) -> bool:
 
 def split_paste(document: Document) -> list[Document]:
     """The parts that may each be a file of their own, and the text around them, with its line numbers kept."""
+    return [each for part in _split_at_fences(document) for each in _split_at_heredocs(part)]
+
+
+def _split_at_heredocs(document: Document) -> list[Document]:
+    """Manifests and values that a script feeds to `kubectl`, `helm` or a file."""
+    if "<<" not in document.text:
+        return [document]
+    lines = document.text.split("\n")
+    parts: list[Document] = []
+    opening: tuple[int, re.Match[str]] | None = None
+    for number, line in enumerate(lines):
+        if not opening:
+            opening = (number + 1, match) if (match := _HEREDOC.search(line)) and line[0] != " " else None
+        elif line.strip() == opening[1][2]:
+            (start, marker), opening = opening, None
+            text = "\n".join(lines[start:number])
+            if _MANIFEST.search(text):
+                text = text if marker[1] else interpolate(text, {})
+                parts.append(replace(document, text=text, first_line=document.first_line + start))
+                lines[start:number] = [""] * (number - start)
+    return [*parts, replace(document, text="\n".join(lines))]
+
+
+def _split_at_fences(document: Document) -> list[Document]:
     if document.text.startswith("#!"):
         return [document]
     lines = document.text.split("\n")

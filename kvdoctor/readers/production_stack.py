@@ -28,7 +28,7 @@ from kvdoctor.readers.tree import Node
 from kvdoctor.versions import parse_version, within
 
 _CHART_IN_COMMENT = re.compile(r"^#.*vllm-stack\b.*?(?<![\w.])v?(\d+\.\d+\.\d+)", re.MULTILINE)
-_RELEASE = "RELEASE"
+_RELEASE_IN_ADDRESS = re.compile(r"(?<![\w-])([a-z][\w-]{0,52}?)-(?:cache-server|router)-service\b")
 ENGINE_FLAGS = {
     "enablePrefixCaching": "enable-prefix-caching",
     "maxModelLen": "max-model-len",
@@ -91,6 +91,7 @@ class _Chart:
         self._others = [each for each in intake.snapshot.components if each.scope == document.scope]
         self._stated = self._stated_version()
         self._version = parse_version(self._stated.value) if self._stated else None
+        self._release = self._release_name()
         self._server = values["cacheserverSpec"]
         self._has_image_table = self._server_schema_is_new()
         self.has_cache_server = self._server["enabled"].true if self._has_image_table else bool(self._server)
@@ -162,6 +163,13 @@ class _Chart:
             return Setting("chart", comment[1], self._document.origin(comment.start()))
         return next((each.versions["chart"] for each in self._others if "chart" in each.versions), None)
 
+    def _release_name(self) -> str:
+        """As the values spell it in an address, or else a stand-in that no other values in the folder have."""
+        if address := _RELEASE_IN_ADDRESS.search(self._document.text):
+            return address[1]
+        files = {each.origin.source for each in self._others if each.platform is Platform.HELM}
+        return f"RELEASE{len(files) + 1 if files else ''}"
+
     def _server_schema_is_new(self) -> bool | None:
         """Chart 0.1.11 added cacheserverSpec.enabled and moved the image's keys. None when nothing tells."""
         if self._version:
@@ -191,7 +199,9 @@ class _Chart:
         return launch_container(template, command, [], Folder(self._document, self._intake))
 
     def _expose(self, component: Component, name: str, ports: list[ServicePort]) -> None:
-        service = Service(f"{_RELEASE}-{name}".lower(), "", component.origin, component.scope, component.labels, ports)
+        service = Service(
+            f"{self._release}-{name}".lower(), "", component.origin, component.scope, component.labels, ports
+        )
         self._intake.snapshot.services.append(service)
 
     def _engine_container(self, model: Node) -> Container:
@@ -232,11 +242,11 @@ class _Chart:
         if drops.is_rendered_size(size):
             yield size.setting("LMCACHE_MAX_LOCAL_CPU_SIZE", "lmcacheConfig.cpuOffloadingBufferSize")
         if self.has_cache_server:
-            url = f"lm://{_RELEASE}-cache-server-service:{self._server['servicePort'].text or 80}"
+            url = f"lm://{self._release}-cache-server-service:{self._server['servicePort'].text or 80}"
             yield Setting("LMCACHE_REMOTE_URL", url, self._server.origin, "cacheserverSpec")
             if self._server["serde"].text:
                 yield self._server["serde"].setting("LMCACHE_REMOTE_SERDE", "cacheserverSpec.serde")
-        if "instanceId" not in cache:
+        if "instanceId" not in cache and cache["enabled"].true:
             yield Setting("LMCACHE_LMCACHE_INSTANCE_ID", UNKNOWN, cache.origin, "the pod's name")
         for key, name in LMCACHE_VARIABLES.items():
             if key in cache:
@@ -250,7 +260,7 @@ class _Chart:
             urls["controllerReplyPort"] = "LMCACHE_CONTROLLER_REPLY_URL"
         for key, name in urls.items():
             if port := cache[key]:
-                yield Setting(name, f"{_RELEASE}-router-service:{port.text}", port.origin, f"lmcacheConfig.{key}")
+                yield Setting(name, f"{self._release}-router-service:{port.text}", port.origin, f"lmcacheConfig.{key}")
 
 
 def _flags(table: Node, names: dict[str, str], prefix: str) -> list[Argument]:

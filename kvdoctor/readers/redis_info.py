@@ -6,8 +6,8 @@ from kvdoctor.model import Basis, Component, Origin, Role, Sample, Scrape, Setti
 from kvdoctor.readers.intake import Document, Intake
 from kvdoctor.units import parse_binary_size, parse_number
 
-_FIELD = re.compile(r"\s*([a-z]\w*):(\S+)\s*")
-_SIGN = re.compile(r"^\s*(?:redis_version|valkey_version|used_memory(?:_human)?|maxmemory_policy):\S", re.MULTILINE)
+_FIELD = re.compile(r"\s*+([a-z]\w*+):(\S++)\s*+")
+_SIGN = re.compile(r"^[ \t]*+(?:redis_version|valkey_version|used_memory(?:_human)?|maxmemory_policy):\S", re.MULTILINE)
 _GAUGES = ("used_memory", "used_memory_rss", "connected_clients", "maxclients", "total_system_memory", "loading")
 _COUNTERS = ("evicted_keys", "keyspace_hits", "keyspace_misses", "rejected_connections")
 _FLAGS = {

@@ -4,21 +4,21 @@ import re
 
 from msgspec.structs import replace
 
-from kvdoctor.launch.programs import PROGRAMS
+from kvdoctor.launch.programs import LAUNCH_COMMAND
 from kvdoctor.model import Basis, Role
 from kvdoctor.readers.intake import Document, Folder, Intake
 from kvdoctor.readers.logs.scanning import looks_like_log
 from kvdoctor.readers.package_lists import stated_in_comments
 from kvdoctor.readers.slurm import allocation
 
-_SHEBANG = re.compile(r"\s*#!.*\b(?:ba|da|z|k)?sh\b")
+_SHEBANG = re.compile(r"\s*+#!.*\b(?:ba|da|z|k)?sh\b")
 _LAUNCH = re.compile(
-    "|".join(re.escape(command).replace(r"\ ", r"[\s\\]+") for program in PROGRAMS for command in program.commands)
-    + r"|\b(?:docker|podman|nerdctl)(?: container)? run\b|\bpython[\d.]* +\S+\.py\b|\bpip3? install "
+    rf"{LAUNCH_COMMAND.pattern}|"
+    r"\b(?:(?:docker|podman|nerdctl)(?: container)? run|python[\d.]* +\S+\.py|pip3? install)\b"
 )
 _TYPED = re.compile(r"^[ \t]*+(?:\w++=|(?!\d)[\w./~$-]++(?: ++(?!\d)\S|$))", re.MULTILINE)
 """The start of a line that could be a command. The shell's parser would make commands of any text."""
-_NOT_SHELL = (".py", ".go", ".js", ".ts", ".rs", ".rst", ".html", ".toml", ".ipynb")
+_NOT_SHELL = (".py", ".go", ".js", ".ts", ".rs", ".rst", ".html", ".toml", ".ipynb", ".lock", ".tf")
 
 
 def read_with_shebang(document: Document, intake: Intake) -> bool:

@@ -9,9 +9,10 @@ from kvdoctor.model import Resource, Usage
 
 WINDOWS = (0.8, 1.2, 1.7, 2.5)
 """In horizons. The shortest outlasts a start-up ramp; the longest holds several bursts with their pauses."""
-_LAST_RESORT_WINDOW = 0.1
-_LAST_RESORT_LEVEL = 0.95
-"""Above this share of the limit, there is no time left to wait for a whole window."""
+_SPRINT_WINDOW = 0.1
+_BRINK = 0.95
+_SPRINT_RISE = 0.02
+"""The brink and the rise are shares of the limit."""
 _PATIENCE = 0.25
 """In horizons: no shorter pause ends a trend."""
 _CLEARS_AT = 1.5
@@ -50,17 +51,31 @@ def forecast_usage(usage: Usage, horizon: float) -> Forecast:
     times = [reading.time for reading in usage.readings]
     used = [reading.used for reading in usage.readings]
     age = times[-1] - times[0]
-    soonest: tuple[float, Trend] | None = None
-    for window in _windows(usage, age, horizon):
-        if trend := find_trend(times, used, window, min(horizon * _PATIENCE, window / 3), usage.alarmed):
-            left = trend.seconds_to(usage.limit)
-            if left <= trend.span * _FURTHEST and (not soonest or left < soonest[0]):
-                soonest = left, trend
-    if soonest:
-        left, trend = soonest
-        return Forecast(Outlook.GROWING, left <= horizon * (_CLEARS_AT if usage.alarmed else 1), left, trend)
     learning = age < horizon * WINDOWS[0] or len(times) < LEAST_READINGS
-    return Forecast(Outlook.LEARNING if learning else Outlook.STEADY)
+    windows = set() if learning else {min(age, horizon * share) for share in WINDOWS}
+    trends = [find_trend(times, used, window, horizon * _PATIENCE, usage.alarmed) for window in sorted(windows)]
+    forecast = _soonest(trends, usage, horizon)
+    if not (forecast and forecast.alarm) and (sprint := _sprint(times, used, usage, horizon)):
+        forecast = _soonest([sprint], usage, horizon) or forecast
+    return forecast or Forecast(Outlook.LEARNING if learning else Outlook.STEADY)
+
+
+def _soonest(trends: list[Trend | None], usage: Usage, horizon: float) -> Forecast | None:
+    reaching = [trend for trend in trends if trend and trend.seconds_to(usage.limit) <= trend.span * _FURTHEST]
+    if not reaching:
+        return None
+    trend = min(reaching, key=lambda each: each.seconds_to(usage.limit))
+    left = trend.seconds_to(usage.limit)
+    return Forecast(Outlook.GROWING, left <= horizon * (_CLEARS_AT if usage.alarmed else 1), left, trend)
+
+
+def _sprint(times: list[float], used: list[float], usage: Usage, horizon: float) -> Trend | None:
+    """Fast growth at the brink, where there is no time to wait for a whole window. vLLM fills a GPU so on purpose."""
+    if usage.resource is Resource.GPU_MEMORY or used[-1] < usage.limit * _BRINK:
+        return None
+    window = horizon * _SPRINT_WINDOW
+    trend = find_trend(times, used, window, window / 3, usage.alarmed)
+    return trend if trend and trend.rate * trend.span >= usage.limit * _SPRINT_RISE else None
 
 
 def _within_cap(usage: Usage) -> bool:
@@ -71,14 +86,3 @@ def _within_cap(usage: Usage) -> bool:
         evicts_at_limit = usage.cap == usage.limit
         return evicts_at_limit or usage.readings[-1].used <= usage.cap < usage.limit
     return usage.readings[-1].used <= usage.cap + usage.limit * _OVERHEAD < usage.limit
-
-
-def _windows(usage: Usage, age: float, horizon: float) -> list[float]:
-    windows = sorted({min(age, horizon * share) for share in WINDOWS}) if age >= horizon * WINDOWS[0] else []
-    # vLLM fills its GPUs on purpose, within seconds.
-    nearly_out = (
-        usage.resource is not Resource.GPU_MEMORY and usage.readings[-1].used >= usage.limit * _LAST_RESORT_LEVEL
-    )
-    if nearly_out and age >= horizon * _LAST_RESORT_WINDOW:
-        windows.append(horizon * _LAST_RESORT_WINDOW)
-    return windows

@@ -55,7 +55,7 @@ class Nvml:
             assert gpu.health
             gpu.health.xids = [Xid(code, seen) for (where, code), seen in self._xids.items() if where == index]
             if not gpu.health.lost and not self._watch(index, device.handle):
-                device.unread.setdefault("the driver does not deliver them", []).append("Xid errors")
+                device.note("Xid errors", "the driver does not deliver them")
             gpus.devices.append(gpu)
             gpus.gaps += [Gap(f"{', '.join(what)} of GPU {index}", why) for why, what in device.unread.items()]
         return gpus
@@ -156,11 +156,17 @@ class _Device:
         nvml = self._nvml
         try:
             return query(*arguments)
+        except nvml.NVMLLibraryMismatchError:
+            self.note(what, "the driver is too old for this query")
         except nvml.NVMLError as error:
             # A GPU that has fallen off the bus often gives an unknown error in place of its handle.
             no_handle = what == "state" and error.value == nvml.NVML_ERROR_UNKNOWN
             if no_handle or error.value in (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED):
                 self._health.lost = str(error)
-            elif what and what not in self.unread.setdefault(f"NVML says: {error}", []):
-                self.unread[f"NVML says: {error}"].append(what)
-            return None
+            else:
+                self.note(what, f"NVML says: {error}")
+        return None
+
+    def note(self, what: str, why: str) -> None:
+        if what and what not in self.unread.setdefault(why, []):
+            self.unread[why].append(what)

@@ -11,6 +11,7 @@ from kvdoctor.model import Basis, Component, Gap, Snapshot
 from kvdoctor.model.machine import OomKill, Process
 
 REMEMBERED_SECONDS = 600
+_DYING_SECONDS = 120
 _MOST_ENDED = 50
 
 
@@ -32,8 +33,9 @@ class Kills:
         now, before = time.time(), self._machine_count
         self._machine_count = read_counters(self._proc.root / "vmstat").get("oom_kill")
         on_machine = before is not None and (self._machine_count or 0) > before
+        counts = {server: server.oom_kills() for server in {*self._last, *running}}
         for server, earlier in self._last.items():
-            self._compare(server, earlier, server not in running, on_machine, now)
+            self._compare(counts[server], earlier, server not in running, on_machine, now)
         names = {component.name for component in running.values()}
         recent = [
             (name, end)
@@ -48,7 +50,7 @@ class Kills:
         }
         for server, component in running.items():
             assert component.process
-            component.process.oom_kills, component.process.kill = server.oom_kills(), self._kills.get(component.name)
+            component.process.oom_kills, component.process.kill = counts[server], self._kills.get(component.name)
         self._last = running
         for name, ended in self._ended.items():
             if name in self._kills and self._kills[name].fatal:
@@ -57,13 +59,13 @@ class Kills:
                 why = "its process has ended; to be alerted to that, name it with --url"
                 snapshot.gaps.append(Gap(f"former server {name}", why))
 
-    def _compare(self, server: Server, earlier: Component, ended: bool, on_machine: bool, now: float) -> None:
+    def _compare(self, count: int | None, earlier: Component, ended: bool, on_machine: bool, now: float) -> None:
         assert earlier.process
-        count, counted = server.oom_kills(), earlier.process.oom_kills
+        counted = earlier.process.oom_kills
         if count is not None and counted is not None:
             if count > counted:
                 self._kills[earlier.name] = OomKill(now, fatal=ended)
-            elif ended and (kill := self._kills.get(earlier.name)):
+            elif ended and (kill := self._kills.get(earlier.name)) and now - kill.time < _DYING_SECONDS:
                 # The kernel counts a kill before its victim has gone, and an engine follows its worker.
                 self._kills[earlier.name] = replace(kill, fatal=True)
         elif ended and on_machine:

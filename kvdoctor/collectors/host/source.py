@@ -2,6 +2,8 @@
 
 import socket
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -42,14 +44,19 @@ class HostSource(Source):
     def collect(self) -> Snapshot:
         snapshot = Snapshot()
         self._gpus.begin()
-        self._begin_servers()
+        begun = self._begin_servers(snapshot)
         host = self._read_machine(snapshot)
         memory = next((usage.limit for usage in host.usage if usage.resource is Resource.HOST_MEMORY), None)
-        running = {server: server.finish(snapshot, memory) for server in self._servers.values()}
+        running = {}
+        for server in begun:
+            with _isolated(server.launch.name, snapshot):
+                running[server] = server.finish(snapshot, memory)
         snapshot.components += running.values()
         self._kills.record(running, snapshot)
-        has_gpus = self._add_gpus(host, snapshot)
-        if not running:
+        with _isolated(f"{host.name}/GPUs", snapshot):
+            self._add_gpus(host, snapshot)
+        has_gpus = host.machine and host.machine.gpus
+        if not self._servers:
             why = f"no vLLM, SGLang, LMCache or Redis process is visible in {self._proc.root}"
             snapshot.gaps.append(Gap("servers on this machine", f"{why}; name files or --url, or run it beside them"))
         # Free memory on a machine with no cache on it is no evidence of a healthy cache.
@@ -72,20 +79,24 @@ class HostSource(Source):
         for server in list(self._servers.values()):
             server.close()
 
-    def _begin_servers(self) -> None:
+    def _begin_servers(self, snapshot: Snapshot) -> list[Server]:
         found = {each.life: each for each in self._table.servers()}
         for life in self._servers.keys() - found.keys():
             self._servers.pop(life).close()
+        begun = []
         for life, each in found.items():
-            if life not in self._servers:
-                self._servers[life] = Server(each, self._proc, self._options, self._named)
-            self._servers[life].begin(each)
+            with _isolated(f"process {each.pid}", snapshot):
+                if life not in self._servers:
+                    self._servers[life] = Server(each, self._proc, self._options, self._named)
+                self._servers[life].begin(each)
+                begun.append(self._servers[life])
         taken = set()
         for server in self._servers.values():
             # Two that were given one port, of which the later cannot have it.
             if server.launch.name in taken:
                 server.launch.name = server.launch.workload = f"{server.launch.program}/{server.found.pid}"
             taken.add(server.launch.name)
+        return begun
 
     def _read_machine(self, snapshot: Snapshot) -> Component:
         host = Component(
@@ -110,13 +121,13 @@ class HostSource(Source):
         host.machine = machine
         return host
 
-    def _add_gpus(self, host: Component, snapshot: Snapshot) -> bool:
+    def _add_gpus(self, host: Component, snapshot: Snapshot) -> None:
         assert host.machine
         gpus = self._gpus.result()
         if not gpus:
             why = f"NVML gave no answer within {self._options.timeout:g} s, as happens when a GPU is failing"
             snapshot.gaps.append(Gap(f"{host.name}/GPUs", why))
-            return False
+            return
         snapshot.gaps += gpus.gaps
         host.machine.gpus = gpus.devices
         for gpu in gpus.devices:
@@ -127,7 +138,6 @@ class HostSource(Source):
                 host.usage.append(
                     Usage(Resource.GPU_MEMORY, gpu.origin, gpu.total, [reading], str(gpu.index), life=life)
                 )
-        return bool(gpus.devices)
 
     def _set_caps(self, servers: list[Component], live: Snapshot) -> None:
         """After the joining, since a server that was named by --url reports its cap there."""
@@ -142,6 +152,15 @@ class HostSource(Source):
         hosts = filter(_is_host, live.components)
         groups += [(usage, servers) for host in hosts for usage in host.usage if usage.resource is Resource.HOST_MEMORY]
         self._caps.apply(groups)
+
+
+@contextmanager
+def _isolated(what: str, snapshot: Snapshot) -> Iterator[None]:
+    """One odd process or driver must not cost the reading of the rest."""
+    try:
+        yield
+    except Exception as error:
+        snapshot.gaps.append(Gap(what, f"reading it raised {type(error).__name__}: {error}"))
 
 
 def _is_host(component: Component) -> bool:

@@ -39,6 +39,7 @@ def instance_id_unset(component: Component, scene: Scene) -> Verdicts:
     instance_id = config["lmcache_instance_id"]
     if instance_id.known and not instance_id.value:
         name, pods = "LMCACHE_LMCACHE_INSTANCE_ID", on_kubernetes(component)
+        how = "from the pod name (fieldRef metadata.name)" if pods else "to a name that is unique to this engine"
         changes = [
             Change(Action.SET_VARIABLE_TO_POD_NAME, name)
             if pods
@@ -50,11 +51,7 @@ def instance_id_unset(component: Component, scene: Scene) -> Verdicts:
                 f"{release(component) if affected else 'LMCache 0.3.12 to 0.4.2'} generates no id, and fails with a "
                 "blank error."
             ),
-            fix=(
-                f"Set {name} "
-                f"{'from the pod name (fieldRef metadata.name)' if pods else 'to a name that is unique to this engine'}, "
-                "or upgrade to LMCache 0.4.3."
-            ),
+            fix=(f"Set {name} {how}, or upgrade to LMCache 0.4.3."),
             certainty=predicted_if(affected),
             evidence=[*config["enable_controller"].evidence, *version_evidence(component, "lmcache")],
             changes=changes,

@@ -103,14 +103,18 @@ def allocator(component: Component, scene: Scene) -> Verdicts:
             changes=[Change(Action.REMOVE, cumem.name, origin=cumem.origin)],
         )
     expandable = _expandable_segments(component)
-    if not expandable or not engine.connectors or (cumem and not ipc):
+    disaggregated = component.flag("disaggregation-mode") if component.program == "sglang" else None
+    if disaggregated and disaggregated.value == "null":
+        disaggregated = None
+    if not expandable or not (engine.connectors or disaggregated) or (cumem and not ipc):
         return
-    rdma = next((each for each in engine.connectors if each.name.startswith(_RDMA_CONNECTORS)), None)
+    names = (each.name for each in engine.connectors if each.name.startswith(_RDMA_CONNECTORS))
+    rdma = "SGLang's transfer engine" if disaggregated else next(names, "")
     refused = within(component.version("vllm"), "0.21") and expandable.name == "PYTORCH_CUDA_ALLOC_CONF"
     if ipc:
         reason = "has no CUDA IPC handle, so the MP connector cannot register it"
     elif rdma:
-        reason = f"can be remapped, so {rdma.name} cannot register it for RDMA"
+        reason = f"can be remapped, so {rdma} cannot register it for RDMA"
     elif refused is not False:
         reason = "vLLM 0.21 and later refuses to use with any KV connector"
     else:
@@ -120,7 +124,7 @@ def allocator(component: Component, scene: Scene) -> Verdicts:
         summary=f"expandable_segments:True in {expandable.name} puts the KV cache in memory that {reason}.",
         fix=f"Remove expandable_segments:True from {expandable.name}.",
         certainty=predicted_if(bool(ipc or rdma or refused)),
-        evidence=shown(expandable, engine.connectors[0].setting),
+        evidence=shown(expandable, disaggregated or engine.connectors[0].setting),
         changes=[Change(Action.REMOVE, expandable.name, origin=expandable.origin)] if alone else [],
     )
 

@@ -70,10 +70,8 @@ def events_not_published(component: Component, scene: Scene) -> Verdicts:
     caching = component.flag("enable-prefix-caching")
     stated = fields.get("enable_kv_cache_events", fields.get("enable_events"))
     if stated is None or (stated is False and routers):
-        summary = (
-            "--kv-events-config "
-            f"{'lacks enable_kv_cache_events, which defaults to false' if stated is None else 'turns enable_kv_cache_events off'}"
-        )
+        state = "lacks enable_kv_cache_events, which defaults to false" if stated is None else "turns KV events off"
+        summary = f"--kv-events-config {state}"
         fix = 'Add "enable_kv_cache_events": true to it.'
     elif stated and caching and caching.value == "false":
         summary, fix = "KV events are on but prefix caching is off", "Turn prefix caching on."

@@ -11,7 +11,7 @@ from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Action, Certainty, Change, Component, Role, Setting, Severity
 from kvdoctor.units import GIB, listing, parse_binary_size
 from kvdoctor.upstream import lmcache_catalog as catalog
-from kvdoctor.upstream.renamed_keys import MP_FLAGS, RETIRED, SUCCESSORS
+from kvdoctor.upstream.renamed_keys import FIRST_FORMAT, MP_FLAGS, RETIRED, SUCCESSORS
 from kvdoctor.versions import format_version, within
 
 # Kubernetes injects these for a Service whose name starts with lmcache.
@@ -59,11 +59,14 @@ def _is_harmless(entry: Entry, config: LMCacheConfig) -> bool:
 )
 def setting_unknown(component: Component, scene: Scene) -> Verdicts:
     config = scene.in_process(component)
-    if not config or within(config.version, last="0.3.4"):
+    if not config:
         return
     unknown = [
         entry for entry in config.unrecognised if not _is_harmless(entry, config) and not entry.key.startswith("mp.")
     ]
+    if config.version and config.version < catalog.OLDEST:
+        # The keys of these releases are not known, but from 0.3.0 they are not those of the first format.
+        unknown = [entry for entry in unknown if entry.key in FIRST_FORMAT and within(config.version, "0.3")]
     meant = {entry.setting.name: _meant_key(entry, config) for entry in unknown}
     newer = bool(config.version and config.version > catalog.NEWEST)
     # A name matters when something can be said of what it was meant to do, and nothing else does that already.
@@ -230,7 +233,7 @@ def setting_not_read(component: Component, scene: Scene) -> Verdicts:
         fix = "Remove them: nothing bounds this server."
     elif component.role is Role.ENGINE and mode is Mode.NONE:
         summary = f"The engine is given {names} but no LMCache connector, so LMCache is never loaded."
-        fix = """Add --kv-transfer-config '{"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}', or remove the variables."""
+        fix = "Add --kv-transfer-config with LMCacheConnectorV1 and kv_role kv_both, or remove the variables."
         if within(config.version, "0.5.7"):
             fix = (
                 "Start `lmcache server` and add --kv-transfer-config with LMCacheMPConnector, or remove the variables."

@@ -197,17 +197,14 @@ def mp_server_cannot_see_gpus(component: Component, scene: Scene) -> Verdicts:
         if not hidden and (visible or container.gpus or container.runtime_class):
             continue
         # CUDA images set the variable themselves, which is enough where the NVIDIA runtime is the default.
+        runtime = "runtimeClassName: nvidia and" if on_kubernetes(server) else "--gpus all, or the NVIDIA runtime with"
         needs_runtime = hidden or component.container.runtime_class or server.platform is Platform.DOCKER
         yield Problem(
             summary=(
                 f"{server.name} is given no GPU visibility, so it cannot see the GPUs whose memory the engine "
                 "registers with it."
             ),
-            fix=(
-                "Give it "
-                f"{'runtimeClassName: nvidia and' if on_kubernetes(server) else '--gpus all, or the NVIDIA runtime with'} "
-                "NVIDIA_VISIBLE_DEVICES=all, or use the engine_driven transfer mode."
-            ),
+            fix=(f"Give it {runtime} NVIDIA_VISIBLE_DEVICES=all, or use the engine_driven transfer mode."),
             certainty=predicted_if(bool(needs_runtime)),
             evidence=shown(visible) or [server.origin.shows("no GPU, runtime class or NVIDIA_VISIBLE_DEVICES")],
         )

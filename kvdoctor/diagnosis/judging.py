@@ -52,6 +52,7 @@ def _add_logged(faults: dict[tuple[str, str, str], list[tuple[Component, Problem
             if fault not in faults and not logged.key:
                 fault = next(filter(None, predicted), fault)
             cases = faults[fault]
+            first_of_check.setdefault(fault[:2], fault)
             if not cases or (cases[0][0] is not component and fault[1] == component.workload):
                 cases.append((component, logged))
             if cases[0][1] is not logged:

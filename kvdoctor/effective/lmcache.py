@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from kvdoctor.effective.engine import Engine
 from kvdoctor.effective.json_values import as_text, parse_json
-from kvdoctor.model import Evidence, Origin, Setting
+from kvdoctor.model import UNKNOWN, Evidence, Setting
 from kvdoctor.upstream import lmcache_catalog as catalog
 from kvdoctor.versions import within
 
@@ -155,13 +155,16 @@ class LMCacheConfig:
             except ValueError:
                 continue
             current = self[key]
-            if not current.known or current.value != value:
+            if current.setting and not current.known and _fits(setting.value, current.setting.value):
+                self.values[key] = Value(key, value, current.layer, current.setting)
+            elif not current.known or current.value != value:
                 is_default = key in self.keys and value == self.keys[key].default and not current.setting
                 self.values[key] = Value(key, value, Layer.DEFAULT if is_default else Layer.REPORTED, setting)
 
 
-def reported_settings(values: dict[str, Any], origin: Origin) -> dict[str, Setting]:
-    return {name: Setting(name, as_text(value), origin) for name, value in values.items()}
+def _fits(text: str, partly_known: str) -> bool:
+    parts = partly_known.split(UNKNOWN)
+    return text.startswith(parts[0]) and text.endswith(parts[-1])
 
 
 def _parse(text: str, kind: str, layer: Layer) -> Any:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from kvdoctor.effective.budget import Medium, tiers
 from kvdoctor.effective.scene import Scene
 from kvdoctor.effective.settings_table import Row, settings_table
-from kvdoctor.model import Component, Gap, Role
+from kvdoctor.model import Component, Gap, Role, Snapshot
 from kvdoctor.redaction import Redactor
 from kvdoctor.reports.terminal import width, wrapped
 from kvdoctor.units import format_bytes
@@ -87,8 +87,11 @@ def _component(found: Configuration) -> Iterator[str]:
     facts = [found.role, *(f"{name} {version}" for name, version in found.versions.items())]
     facts += [f"when {found.scenario}"] if found.scenario else []
     yield from (style(line, bold=True) for line in wrapped(f"{found.subject} ({', '.join(facts)})", "", "  "))
+    folder = _common_folder(found.settings)
+    if folder:
+        yield from (style(line, dim=True) for line in wrapped(f"files in {folder}", "  "))
     for row in found.settings:
-        yield from _row(row)
+        yield from _row(row, folder)
     for tier in found.tiers:
         yield from wrapped(f"{tier.medium}: {tier.setting} takes {tier.arithmetic}", "  budget, ")
     used = sum(tier.bytes for tier in found.tiers if tier.medium in (Medium.MEMORY, Medium.SHARED_MEMORY))
@@ -96,8 +99,15 @@ def _component(found: Configuration) -> Iterator[str]:
         yield _bar(used, found.memory_bytes, found.memory_is)
 
 
-def _row(row: Row) -> Iterator[str]:
-    source = f"{row.layer}, {row.winner.origin}" if row.winner else row.layer
+def _common_folder(rows: list[Row]) -> str:
+    """Said once, so that a setting and its place fit on one line."""
+    settings = [*(row.winner for row in rows), *(loser.setting for row in rows for loser in row.overridden)]
+    folders = {each.origin.source.rpartition("/")[0] if each.origin.line else "" for each in settings if each}
+    return f"{folder}/" if len(folders) == 1 and (folder := folders.pop()) else ""
+
+
+def _row(row: Row, folder: str) -> Iterator[str]:
+    source = f"{row.layer}, {str(row.winner.origin).removeprefix(folder)}" if row.winner else row.layer
     said = f"  {row.name} = {row.value}" if row.value is not None else f"  {row.name}"
     aside = f"({source}{f': {row.note}' if row.note else ''})"
     if len(said) + len(aside) + 2 <= width():
@@ -106,7 +116,8 @@ def _row(row: Row) -> Iterator[str]:
         yield from wrapped(said.strip(), "  ", "      ")
         yield from (style(line, dim=True) for line in wrapped(aside, "      "))
     for loser in row.overridden:
-        text = f"{loser.setting.title}={loser.setting.value} ({loser.layer}, {loser.setting.origin})"
+        place = str(loser.setting.origin).removeprefix(folder)
+        text = f"{loser.setting.title}={loser.setting.value} ({loser.layer}, {place})"
         yield from (style(line, fg="yellow") for line in wrapped(text, "      not in effect: ", "        "))
 
 
@@ -115,10 +126,8 @@ def _bar(used: float, room: int, kind: str) -> str:
     caption = f" {format_bytes(used)} of {format_bytes(room)} ({kind}), {used / room:.0%}"
     cells = max(10, min(40, width() - len(caption) - 4))
     inside, filled = (round(cells * size / max(used, room)) for size in (room, min(used, room)))
-    return (
-        "  "
-        f"[{style('#' * filled, fg='green')}{'.' * (inside - filled)}{style('!' * (cells - inside), fg='red')}]{caption}"
-    )
+    cells_drawn = style("#" * filled, fg="green") + "." * (inside - filled) + style("!" * (cells - inside), fg="red")
+    return f"  [{cells_drawn}]{caption}"
 
 
 def unreached(snapshot: Snapshot) -> list[Gap]:

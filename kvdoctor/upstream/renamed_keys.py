@@ -1,8 +1,7 @@
 """LMCache names that no table maps: those of its first config format, and those that people commonly write."""
 
-SUCCESSORS = {
-    "local_device": "local_disk",
-    "max_local_cache_size": "max_local_disk_size",
+FIRST_FORMAT = {"local_device": "local_disk", "max_local_cache_size": "max_local_disk_size"}
+SUCCESSORS = FIRST_FORMAT | {
     "instance_id": "lmcache_instance_id",
     "worker_ports": "lmcache_worker_ports",
     "worker_heartbeat_time": "lmcache_worker_heartbeat_time",

@@ -27,8 +27,7 @@ class History:
 
     def extend(self, components: list[Component]) -> None:
         for component in components:
-            # A source that is slow gives the same reading twice.
-            if (previous := self._previous.get(component.name)) and previous is not component:
+            if previous := self._previous.get(component.name):
                 _continue(component, previous)
         self._previous = {component.name: component for component in components}
         self._extend_usage(components)
@@ -69,6 +68,8 @@ def _continue(component: Component, previous: Component) -> None:
 def _joined(earlier: list[Scrape], page: list[Scrape]) -> list[Scrape]:
     if earlier and page and earlier[-1] is page[-1]:
         return earlier
+    if earlier and page and page[-1] is earlier[-1]:
+        return earlier  # A source that is slow gives the same reading twice.
     if not earlier or len(page) != 1 or not same_process(earlier[-1], page[0]):
         return page
     if len(earlier) > 2 and _idle(earlier[-2], earlier[-1]) and _idle(earlier[-1], page[0]):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 import kvdoctor.diagnosis
 from kvdoctor.checks.registry import all_checks
-from kvdoctor.model import Origin, Reading, Resource, Role, Snapshot, Usage
+from kvdoctor.model import Origin, Reading, Resource, Role, Scrape, Snapshot, Usage
 from kvdoctor.observer import Observer
 from kvdoctor.options import Options
 from kvdoctor.sources import open_sources
@@ -128,6 +128,14 @@ def test_a_source_slower_than_the_cycle_is_still_heard():
     assert [seen(), seen(), seen()] == ["reading-1"] * 3
     gate.release()
     wait_for(lambda: seen() == "reading-2", "the late reading")
+    gate.release()
+
+
+def test_a_reading_that_stands_in_is_not_a_second_sample():
+    gate, page = threading.Semaphore(1), {"mp": [Scrape(Origin("page"), {}, time=1)]}
+    source = Scripted(lambda: gate.acquire() and Snapshot(components=[component(pages=page)]))
+    observer = Observer([source], Options())
+    assert [len(observer.observe(patience=0.001).components[0].pages["mp"]) for _ in range(3)] == [1, 1, 1]
     gate.release()
 
 

@@ -123,6 +123,18 @@ def test_a_dead_otlp_endpoint_is_reported_once_and_holds_up_neither_cycles_nor_s
             assert "hunter22" not in agent.log.read_text()
 
 
+def test_a_plug_in_that_raises_is_not_checked_and_stops_nothing(tmp_path):
+    (tmp_path / "faulty.py").write_text("raise RuntimeError('oops')")
+    package = tmp_path / "faulty-1.0.dist-info"
+    package.mkdir()
+    (package / "METADATA").write_text("Name: faulty\nVersion: 1.0\n")
+    (package / "entry_points.txt").write_text("[kvdoctor.checks]\nfaulty = faulty\n")
+    with serving(tmp_path, PYTHONPATH=str(tmp_path)) as agent:
+        report = agent.client.get("/report").json()
+    assert {"what": "plug-in faulty", "why": "loading it raised RuntimeError: oops"} in report["not_checked"]
+    assert report["findings"][0]["check"] == "redis-full-noeviction"
+
+
 @pytest.mark.parametrize(
     ("variables", "wanted"),
     [

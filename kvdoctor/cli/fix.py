@@ -63,9 +63,12 @@ def command(
     if not permitted:
         raise KvdoctorError("nothing was changed: this can delete cached data, so it also needs --allow-data-loss")
     _ask(f"Apply {plural(len(permitted), 'change')}?", yes)
-    results = remedies.apply(
-        automatic, options, allow_data_loss=allow_data_loss, verify_gpu=verify == "gpu", wait=wait, progress=_progress
-    )
+    try:
+        results = remedies.apply(
+            automatic, options, allow_data_loss=allow_data_loss, verify_gpu=bool(verify), wait=wait, progress=_progress
+        )
+    except KeyboardInterrupt:
+        raise KvdoctorError("interrupted; `kvdoctor fix --undo` shows and reverses what was changed") from None
     click.echo("\n".join(map(result_text, results)))
     if by_hand:
         click.echo(f"\nLeft to do by hand: {by_hand}.")

@@ -63,9 +63,10 @@ class Run:
             self._say("Verifying")
             proofs = [work.verify(self._wait, self._say) for _, work in batch]
             on_gpu = self._gpu_round_trip() if self._verify_gpu else []
-        except KvdoctorError as error:
+        except Exception as error:  # Whatever kept a change from being verified, it must not stay.
+            why = str(error) if isinstance(error, KvdoctorError) else f"it raised {type(error).__name__}: {error}"
             outcome, details = self._roll_back(journal.record.steps[earlier:], journal)
-            return [self._result(remedy, outcome, [str(error), *details]) for remedy, _ in batch]
+            return [self._result(remedy, outcome, [why, *details]) for remedy, _ in batch]
         return [
             self._result(remedy, Outcome.VERIFIED if work.live else Outcome.NEEDS_RESTART, proof + on_gpu)
             for (remedy, work), proof in zip(batch, proofs, strict=True)

@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from kvdoctor.collectors.kube.api import Json, KubeApi
+from kvdoctor.collectors.kube.api import KubeApi
 from kvdoctor.errors import InputError
-from kvdoctor.model import Action, Change, Component, Origin, Snapshot
+from kvdoctor.model import Action, Change, Component, Controller, Origin, Snapshot
 from kvdoctor.options import Options
 from kvdoctor.readers.assembly import assemble
 from kvdoctor.readers.intake import Intake
@@ -20,14 +21,14 @@ from kvdoctor.remedies.declared_edits import DeclaredEdits
 from kvdoctor.remedies.editing.editor import Edits, Workspace
 from kvdoctor.remedies.editing.intent import Intent, intent_of
 from kvdoctor.remedies.live_checks import LiveCheck
-from kvdoctor.remedies.owners import controller_of, steps_for_owner
+from kvdoctor.remedies.owners import steps_for_owner
 from kvdoctor.remedies.rollouts import Rollout
 from kvdoctor.remedies.targets import Step
-from kvdoctor.remedies.targets.workloads import PodTemplate, Restart, Workload, object_path
+from kvdoctor.remedies.targets.workloads import PodTemplate, Restart, Workload
 from kvdoctor.remedies.work import NoSafeChange, Work
 
 _PATCHABLE = ("Deployment", "StatefulSet", "DaemonSet")
-_MADE_BY_THEM = ("Pod", "ReplicaSet")
+W = TypeVar("W", bound=Workload)
 
 
 class Template(Workspace):
@@ -99,7 +100,8 @@ class PatchWork(_WorkloadWork):
         component = case.components(changes[0])[0]
         if len({intent.component.workload for intent in intents}) > 1:
             raise NoSafeChange("several workloads have to change together")
-        target = PodTemplate(*_find_workload(component, case.options))
+        self._controller = _controller_of(component)
+        target = _target(PodTemplate, self._controller, case.options)
         super().__init__(case, component, target)
         self._template = Template(target, component, case.options)
         counterpart = self._template.counterpart()
@@ -116,7 +118,7 @@ class PatchWork(_WorkloadWork):
         return self._template.steps(self._edits.choose())
 
     def handed_over(self) -> list[str]:
-        return steps_for_owner(self._template.workload, self._intents)
+        return steps_for_owner(self._controller, self._template.workload, self._intents)
 
     def verify(self, wait: float, progress: Callable[[str], None]) -> list[str]:
         self._template.refresh()
@@ -128,7 +130,7 @@ class RestartWork(_WorkloadWork):
 
     def __init__(self, case: Case, change: Change) -> None:
         component = case.components(change)[0]
-        self._restart = Restart(*_find_workload(component, case.options))
+        self._restart = _target(Restart, _controller_of(component), case.options)
         super().__init__(case, component, self._restart)
         self._now = datetime.now(UTC).isoformat(timespec="seconds")
         self.steps = self.plan()
@@ -146,16 +148,17 @@ def _moved(intent: Intent, counterpart: Component) -> Intent:
     return moved
 
 
-def _find_workload(component: Component, options: Options) -> tuple[str, str, str, str, str]:
-    """The fields of a `Workload`, found by following owners up from the object that the component was read from."""
-    kind, namespace, name = component.origin.source.split("/", 2)
+def _controller_of(component: Component) -> Controller:
+    controller = component.controller
+    if not controller or controller.kind == "Pod":
+        raise NoSafeChange(f"no workload owns {component.name}, and a pod cannot be changed in place")
+    if controller.kind not in _PATCHABLE or not controller.uid:
+        raise NoSafeChange(f"make the change in {controller.manager_name or f'{controller.kind} {controller.name}'}")
+    return controller
+
+
+def _target(kind: type[W], controller: Controller, options: Options) -> W:
+    """The context is named outright, so that undo finds the cluster after the current context has changed."""
     with closing(KubeApi(options)) as api:
-        while kind in (*_MADE_BY_THEM, *_PATCHABLE):
-            found: Json = api.get(object_path(kind, namespace, name))
-            if kind in _PATCHABLE:
-                return "" if api.in_cluster else api.context, kind, namespace, name, found["metadata"]["uid"]
-            owner = controller_of(found)
-            if not owner:
-                raise NoSafeChange(f"no workload owns {kind} {name}, and a pod cannot be changed in place")
-            kind, name = owner["kind"], owner["name"]
-    raise NoSafeChange(f"its pods are made by {kind} {name}; make the change there")
+        context = "" if api.in_cluster else api.context
+    return kind(context, controller.kind, controller.namespace, controller.name, controller.uid)

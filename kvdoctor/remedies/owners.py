@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kvdoctor.collectors.kube.api import Json
-from kvdoctor.model import Action
+from kvdoctor.model import Action, Controller, Manager
 from kvdoctor.readers.production_stack import LMCACHE_VARIABLES
 from kvdoctor.remedies.editing.intent import Intent
 
@@ -12,36 +12,27 @@ _CHART_KEYS = {variable: key for key, variable in LMCACHE_VARIABLES.items()} | {
 }
 
 
-def controller_of(found: Json) -> Json | None:
-    owners = found["metadata"].get("ownerReferences", [])
-    return next((owner for owner in owners if owner.get("controller")), owners[0] if owners else None)
-
-
-def steps_for_owner(workload: Json, intents: Sequence[Intent]) -> list[str]:
+def steps_for_owner(controller: Controller, workload: Json, intents: Sequence[Intent]) -> list[str]:
     """Empty where nothing owns the workload."""
     metadata = workload["metadata"]
-    marks = metadata.get("labels", {}) | metadata.get("annotations", {})
-    name = f"{workload['kind']} {metadata['name']}"
-    managers = {entry.get("manager") for entry in metadata.get("managedFields", [])}
-    if owner := controller_of(workload):
-        return [f"{owner['kind']} {owner['name']} owns {name} and would revert a patch. Make the change below in it."]
-    application = marks.get("argocd.argoproj.io/tracking-id") or marks.get("argocd.argoproj.io/instance")
-    if application or "argocd-controller" in managers:
-        application = (application or marks.get("app.kubernetes.io/instance", "")).partition(":")[0]
-        where = f"the source of the Argo CD application {application}".rstrip()
-    elif kustomization := marks.get("kustomize.toolkit.fluxcd.io/name"):
-        where = f"the source of the Flux Kustomization {kustomization}"
-    elif "meta.helm.sh/release-name" in marks or marks.get("app.kubernetes.io/managed-by", "").lower() == "helm":
-        release = marks.get("meta.helm.sh/release-name") or marks.get("app.kubernetes.io/instance", "RELEASE")
-        values = f"helm get values {release} -n {metadata['namespace']} -o yaml > values.yaml"
-        return [
-            f"The Helm release {release} owns {name}, and its next upgrade would revert a patch.",
-            *(_chart_values(intents) if marks.get("helm.sh/chart", "").startswith("vllm-stack") else ()),
-            f"Make the change below in its values (`{values}`), then run `helm upgrade`.",
-        ]
-    else:
+    labels, name = metadata.get("labels", {}), f"{controller.kind} {controller.name}"
+    manager, owner = controller.manager, controller.manager_name
+    # Argo CD before 3.0 marks what it syncs only with a label that everybody uses.
+    synced = any(entry.get("manager") == "argocd-controller" for entry in metadata.get("managedFields", []))
+    if synced and manager in (None, Manager.HELM):
+        manager, owner = Manager.ARGO_CD, labels.get("app.kubernetes.io/instance", "its application")
+    if not manager:
         return []
-    return [f"A sync would revert a patch of {name}. Make the change below in {where}."]
+    if manager is Manager.OPERATOR:
+        return [f"{owner} owns {name}, and its operator would revert a patch. Make the change below in {owner}."]
+    values = _chart_values(intents) if labels.get("helm.sh/chart", "").startswith("vllm-stack") else ()
+    if manager is not Manager.HELM:
+        return [f"{manager} would revert a patch of {name}. Make the change below in the source of {owner}.", *values]
+    command = f"helm get values {owner or 'RELEASE'} -n {controller.namespace} -o yaml"
+    return [
+        f"Helm's next upgrade would revert a patch of {name}. Make the change below in its values (`{command}`).",
+        *values,
+    ]
 
 
 def _chart_values(intents: Sequence[Intent]) -> Iterator[str]:

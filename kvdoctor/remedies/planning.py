@@ -1,6 +1,5 @@
 """Deciding how each finding's changes can be made: in a file, in a cluster, on a server, or by hand."""
 
-import re
 from collections import defaultdict
 from functools import partial
 
@@ -15,7 +14,6 @@ from kvdoctor.remedies.remedy import Remedy
 from kvdoctor.remedies.work import NoSafeChange, Work
 from kvdoctor.units import format_bytes
 
-_CLUSTER_OBJECT = re.compile(r"[A-Z][A-Za-z]+/[a-z0-9-]+/[a-z0-9.-]+")
 _SERVER_CALLS = (Action.SET_STORE_CONFIG, Action.SET_QUOTA)
 _TITLES = {
     Action.SET_VARIABLE: "set {name}={value}",
@@ -45,10 +43,12 @@ class Planner:
             self._by_name[self._redactor.text(component.name)].append(component)
 
     def remedies(self, report: Report) -> list[Remedy]:
-        """A symptom with no change of its own goes when its cause does."""
-        present = {finding.id for finding in report.findings}
+        """A symptom that asks for nothing more than its cause does goes when that is cured."""
+        asked = {each.id: {(change.action, change.name) for change in each.changes} for each in report.findings}
         return [
-            self._remedy(finding) for finding in report.findings if finding.changes or finding.caused_by not in present
+            self._remedy(finding)
+            for finding in report.findings
+            if finding.caused_by not in asked or asked[finding.id] - asked[finding.caused_by]
         ]
 
     def _remedy(self, finding: Finding) -> Remedy:
@@ -57,6 +57,7 @@ class Planner:
         remedy = partial(Remedy, finding=finding.id, check=finding.check, subject=finding.subject, title=title)
         if not finding.changes:
             return remedy(manual=[finding.fix])
+        remedy = partial(remedy, reason=finding.summary)
         for change in finding.changes:
             if change.action is Action.REPLACE_LEGACY_SERVER and (servers := case.components(change)):
                 from kvdoctor.remedies.bounded_store import replacement
@@ -70,8 +71,9 @@ class Planner:
                 )
         try:
             work = self._work(case)
-        except KvdoctorError as error:
-            return remedy(manual=[finding.fix, self._redactor.text(f"kvdoctor cannot do this for you: {error}.")])
+        except Exception as error:  # One remedy that cannot be planned must not cost the user the others.
+            why = error if isinstance(error, KvdoctorError) else f"planning it raised {type(error).__name__}: {error}"
+            return remedy(manual=[finding.fix, self._redactor.text(f"kvdoctor cannot do this for you: {why}.")])
         remedy = partial(remedy, diff=diff_of(work.steps, self._redactor), cost=work.cost, loses_data=work.loses_data)
         if steps := work.handed_over():
             return remedy(manual=[finding.fix, *self._redactor.shown(steps)])
@@ -107,8 +109,7 @@ class Planner:
         return bool(component.contact) and "://" in component.name and self._is_live(component)
 
     def _is_in_cluster(self, component: Component) -> bool:
-        is_object = _CLUSTER_OBJECT.fullmatch(component.origin.source)
-        return bool(is_object) and self._options.names_cluster and self._is_live(component)
+        return bool(component.controller) and self._options.names_cluster and self._is_live(component)
 
     def _is_live(self, component: Component) -> bool:
         sources = [each for each in self._snapshot.sources if each.name != "files"]

@@ -16,6 +16,8 @@ class Remedy(Struct, frozen=True, kw_only=True):
     check: str
     subject: str
     title: str
+    reason: str = ""
+    """The finding's summary, unless that is the title."""
     diff: str = ""
     """A unified diff. Of a manual remedy, it is the change to make by hand."""
     cost: str = ""

@@ -19,6 +19,7 @@ _OUTCOMES = {
 
 def remedy_text(number: int, remedy: Remedy) -> str:
     body = [style(f"{remedy.check}  {remedy.subject}", dim=True)]
+    body += filter(None, [remedy.reason])
     if remedy.manual:
         body += ["By hand:", *(f"- {step}" for step in remedy.manual)]
     body += filter(None, (diff_text(remedy.diff), remedy.manifests))

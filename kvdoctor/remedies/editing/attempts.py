@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from kvdoctor.effective.engine import TRANSFER_FLAG
 from kvdoctor.errors import InputError
-from kvdoctor.model import Action, Basis, Component, Origin, Platform, Setting
+from kvdoctor.model import Action, Basis, Component, Origin, Platform, Role, Setting
 from kvdoctor.remedies.editing import commands, lines, tree_settings
 from kvdoctor.remedies.editing.declared import Kind
 from kvdoctor.remedies.editing.intent import AT_AN_ORIGIN, Intent
@@ -145,6 +145,8 @@ def _added_to_script(text: str, line: int, intent: Intent, component: Component)
             is_makefile = filename.endswith(("makefile", ".mk"))
             yield from commands.with_variable(text, line, change.name, change.value, is_makefile)
         case Action.SET_FLAG | Action.SET_STORE_CONFIG:
+            if component.role is Role.STORE and not component.command:  # A redis.conf.
+                yield text.removesuffix("\n") + f"\n{change.name} {change.value}\n"
             yield from commands.with_flag(text, line, _flag_words(intent))
         case Action.SET_SHARED_MEMORY:
             size = whole_units(int(change.value), "g", "m")

@@ -39,8 +39,9 @@ def with_variable(text: str, line: int, name: str, value: str, is_makefile: bool
     indent = _indent(text, start)
     statement = text[start + len(indent) :]
     yield from with_docker_option(text, line, f"-e {assignment}")
-    if statement.startswith(("CMD", "ENTRYPOINT")):
-        yield spliced(text, (start, start), f"ENV {assignment}\n")
+    if entry_points := nearest(r"^(?:CMD|ENTRYPOINT)\s", text, line):
+        last = max(each.start() for each in entry_points)
+        yield spliced(text, (last, last), f"ENV {assignment}\n")
     elif statement.startswith("ExecStart="):
         yield spliced(text, (start, start), f"Environment={assignment}\n")
     elif not is_makefile:  # Each line of a recipe has a shell of its own.

@@ -65,6 +65,10 @@ def moved(document: YamlDocument, path: Path, to: Path) -> YamlDocument:
         return document.rename(path, str(to[-1]))
     value = plain_data(spot, {})
     is_typed = isinstance(value, str) and not spot.style and not _must_be_text(to)
+    repository, new_repository = (*path[:-1], "repository"), (*to[:-1], "repository")
+    # A tag means something only in its own repository.
+    if path[-1] == "tag" and document.get(repository) and not document.get(new_repository):
+        document = moved(document, repository, new_repository)
     return document.set(to, typed(value) if is_typed else value).remove(path)
 
 

@@ -130,7 +130,8 @@ class YamlDocument:
             rest = self._indented(lines[1:], self._column(spot.head))
             return self._spliced(spot.key.end, spot.end + len(comment), first + comment + rest)
         properties = _PROPERTIES.match(self.text, spot.start, spot.end)
-        written = inline(value, spot.style if spot.style in ("'", '"') else "", in_flow)
+        stays_plain = not spot.style and inline(spot.text) == spot.text and not re.search(r"[,{}\[\]]", str(value))
+        written = inline(value, spot.style if spot.style in ("'", '"') else "", in_flow and not stays_plain)
         gap = " " if spot.start == spot.end else ""
         return self._spliced(properties.end() if properties else spot.start, spot.end, gap + written)
 

@@ -99,7 +99,7 @@ def _spot(event: Any, events: Iterator[Any], text: str, anchors: dict[str, Spot]
         raise InputError("it is nested too deeply")
     spot = Spot(Shape.SCALAR, event.start_mark.index, event.end_mark.index)
     if isinstance(event, yaml.AliasEvent):
-        spot.anchor = anchor = anchors[event.anchor]
+        spot.anchor = anchor = anchors[event.anchor or ""]
         spot.shape, spot.text, spot.style, spot.children = anchor.shape, anchor.text, anchor.style, anchor.children
         return spot
     if isinstance(event, yaml.ScalarEvent):
@@ -118,7 +118,7 @@ def _spot(event: Any, events: Iterator[Any], text: str, anchors: dict[str, Spot]
             spot.children[child.key.text if child.key else len(spot.children)] = child
             spot.end = child.end
         # A block's own end mark lies past the comments that follow it.
-        spot.end = inner.end_mark.index if spot.flow else spot.end
+        spot.end = inner.end_mark.index if spot.flow and inner.end_mark else spot.end
     if event.anchor:
         anchors[event.anchor] = spot
     return spot

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-_PLAIN = re.compile(r"(?:--?)?[\w/$][\w./:@+=,$()-]*(?<!:)", re.ASCII)
+_PLAIN = re.compile(r"(?:--?)?[\w/$][\w./:@+=,$(){}-]*(?<!:)", re.ASCII)
 _NUMBER = re.compile(r"[-+]?[\d._]+(?:[eE][-+]?\d+)?|0[xo]\w+")
 _TYPED = re.compile(r"true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?")
 
@@ -26,10 +26,10 @@ def inline(value: Any, style: str = "", flow: bool = False) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(inline(item, flow=True) for item in value) + "]"
     if isinstance(value, Bare):
-        return value
+        return str(value)
     if style == "'" or (not style and not flow and '"' in value):
         if value.isprintable():
-            return "'" + value.replace("'", "''") + "'"
+            return "'" + str(value).replace("'", "''") + "'"
     elif not style and not flow and _stays_text(value):
         return str(value)
     return json.dumps(value, ensure_ascii=not value.isprintable())

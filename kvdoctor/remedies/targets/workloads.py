@@ -21,11 +21,6 @@ _CONFLICT = 409
 _ATTEMPTS = 5
 
 
-def object_path(kind: str, namespace: str, name: str) -> str:
-    group = "/api/v1" if kind == "Pod" else "/apis/apps/v1"
-    return f"{group}/namespaces/{namespace}/{kind.lower()}s/{name}"
-
-
 class Workload(Target, frozen=True):
     context: str
     workload_kind: str
@@ -40,7 +35,7 @@ class Workload(Target, frozen=True):
 
     @property
     def path(self) -> str:
-        return object_path(self.workload_kind, self.namespace, self.workload)
+        return f"/apis/apps/v1/namespaces/{self.namespace}/{self.workload_kind.lower()}s/{self.workload}"
 
     @contextmanager
     def connected(self, options: Options) -> Iterator[KubeApi]:

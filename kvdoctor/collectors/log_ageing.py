@@ -1,5 +1,7 @@
 """Deciding when a fault in a followed log is over, since few faults log their end."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -13,6 +15,7 @@ LONGEST_SECONDS = 900
 """No fault outlasts this much silence, and a critical one, or one that logs its recovery, lasts that long."""
 RECENT_LINES = 1000
 """Of what the log held when it was opened, only so many last lines are taken to be current."""
+_CONTEXT_LINES = 200
 
 
 class _Sightings(Struct):
@@ -38,18 +41,26 @@ class Ageing:
         earlier, self._seen = self._seen, {}
         for component in components:
             start_up = _start_up_lines(component, self._signatures)
-            current = []
+            kept, recent = [], []
             for event in component.events:
                 signature = self._signatures.get(event.signature)
-                if not _is_fault(event, signature) or (signature and event.last_line in start_up):
-                    current.append(event)
+                if not _ages(event, signature) or (signature and event.last_line in start_up):
+                    kept.append(event)
                     continue
                 key = component.name, event.origin.line, event.signature
                 seen = self._seen[key] = earlier.get(key) or self._first_sighting(event, lines, now)
                 self._update(seen, event, now)
-                if self._is_current(seen, signature, now):
-                    current.append(replace(event, count=event.count - seen.spent))
-            component.events = current
+                if now - seen.time < LONGEST_SECONDS:
+                    recent.append((replace(event, count=event.count - seen.spent), seen))
+            component.events = sorted([*kept, *self._current(recent)], key=lambda event: event.origin.line or 0)
+
+    def _current(self, recent: list[tuple[LogEvent, _Sightings]]) -> Iterator[LogEvent]:
+        lasting = [event for event, _ in recent if self._is_lasting(event)]
+        for event, seen in recent:
+            # The traceback before a crash explains it for as long as the crash is reported.
+            beside_lasting = any(0 <= each.last_line - event.last_line <= _CONTEXT_LINES for each in lasting)
+            if self._cycle - seen.cycle < seen.patience or beside_lasting or event.cleared_by:
+                yield event
 
     def _first_sighting(self, event: LogEvent, lines: int, now: float) -> _Sightings:
         old = self._cycle == 1 and event.last_line <= lines - RECENT_LINES
@@ -64,17 +75,15 @@ class Ageing:
             seen.patience = max(seen.patience, 2 * (self._cycle - seen.cycle))
         seen.last_line, seen.count, seen.time, seen.cycle = event.last_line, event.count, now, self._cycle
 
-    def _is_current(self, seen: _Sightings, signature: Signature | None, now: float) -> bool:
-        if now - seen.time >= LONGEST_SECONDS:
+    def _is_lasting(self, event: LogEvent) -> bool:
+        signature = self._signatures.get(event.signature)
+        if not signature or event.cleared_by:
             return False
-        return self._cycle - seen.cycle < seen.patience or (signature is not None and self._is_lasting(signature))
-
-    def _is_lasting(self, signature: Signature) -> bool:
         check = all_checks(self._site_files).get(signature.check)
         return bool(signature.cleared_by) or (signature.severity or (check and check.severity)) is Severity.CRITICAL
 
 
-def _is_fault(event: LogEvent, signature: Signature | None) -> bool:
+def _ages(event: LogEvent, signature: Signature | None) -> bool:
     """A line that says what the process is, such as its version, does not age."""
     if signature is None:
         return event.signature == UNEXPLAINED

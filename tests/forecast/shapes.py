@@ -5,7 +5,6 @@ Each shape draws its own pace and size from a seed. One that reaches 1 is a kill
 
 import math
 import random
-from itertools import count
 
 from kvdoctor.forecast.histories import Row
 from kvdoctor.forecast.replay import replay
@@ -138,7 +137,7 @@ def sample(shape, seed, irregular=False):
     """Readings with a little noise, once a second or at uneven times with gaps, until the kill."""
     draw = random.Random(f"{shape.__name__} {seed}")
     level, rows, time = shape(draw), [], 0.0
-    for _ in count():
+    while True:
         time += draw.choices((0.3, 1, 3, 10), (5, 10, 5, 0.3))[0] if irregular else 1
         used = max(0, level(time) + draw.uniform(-0.005, 0.005))
         if used >= 1 or (shape in SURVIVORS and time > SURVIVES_FOR):

@@ -76,6 +76,13 @@ def test_a_critical_fault_lasts_a_quarter_of_an_hour_and_is_then_counted_afresh(
     assert found(watching.cycle(), "site-fault").summary == "Seen 2 times."
 
 
+def test_the_error_before_a_lasting_fault_stays_with_it(log, follow):
+    watching = follow("critical")
+    append(log, ODD.format("cold") + "site fault\n")
+    sightings(watching, 4)
+    assert watching.servers[0].logged("unexplained")
+
+
 def test_a_fault_of_the_start_up_lasts_until_the_next_start(log, follow, advance):
     log.write_text(START + "site fault\n" + READY)
     watching = follow()

@@ -4,6 +4,8 @@ import threading
 
 import pytest
 
+from kvdoctor.model import Snapshot
+from kvdoctor.sources import open_sources
 from kvdoctor.units import GIB
 from tests.host.machine import Store, Web, write
 from tests.support import IN_PROCESS, alarms, found, gaps, run
@@ -82,6 +84,20 @@ def test_a_server_that_is_also_named_is_read_and_reported_once(machine, start, w
     [server] = watching.servers
     assert server.process.pid == 10 and store.requests == ["INFO"]
     assert found(watching.report, "redis-full-noeviction").subject == f"redis://localhost:{store.port}"
+
+
+def test_a_reading_that_is_given_twice_is_joined_the_same_way(machine, start):
+    store = start(Store(maxmemory=GIB))
+    machine.process(10, store.title, ports=[store.port])
+    sources = open_sources(machine.options(urls=(f"redis://127.0.0.1:{store.port}",)))
+    readings = [source.collect() for source in sources]
+    for _ in range(2):
+        live = Snapshot()
+        for reading in readings:
+            live.absorb(reading)
+        sources[-1].claim(live)
+        [server] = [each for each in live.components if each.role == "store"]
+        assert len(server.pages["redis"]) == len(server.usage) == 1
 
 
 def test_a_store_that_an_engine_names_is_read_once(machine, start, watch):

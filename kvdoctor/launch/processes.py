@@ -13,7 +13,7 @@ from kvdoctor.model import Component, MountKind, Platform, Role, Setting, Snapsh
 
 SHELLS = ("sh", "bash", "dash", "ash", "zsh")
 CONTAINER_TOOLS = ("docker", "podman", "nerdctl", "nvidia-docker")
-_VLLM_ONLY_FLAG = re.compile(
+VLLM_ONLY_FLAG = re.compile(
     r"--(?:kv[-_](?:transfer[-_]config|offloading[-_]size)|gpu[-_]memory[-_]util|max[-_]model[-_]len)"
 )
 _SAGEMAKER_PREFIX = "SM_VLLM_"
@@ -79,7 +79,7 @@ def launch_container(
     program = image_program(image.value) if image else None
     if not command and not program and (flags := sagemaker_flags(template)):
         return [running(template, Invocation(VLLM, flags, template.env_complete), words)]
-    if not command and not program and any(_VLLM_ONLY_FLAG.match(word) for word in words):
+    if not command and not program and any(VLLM_ONLY_FLAG.match(word) for word in words):
         program = VLLM
     if program and not command:
         return [running(template, _with_store_config(invoke(program, arguments), template, surroundings), words)]

@@ -10,7 +10,7 @@ from kvdoctor.effective.topology import same_namespace
 from kvdoctor.launch.processes import outside_path
 from kvdoctor.model import Basis, Component, ConfigFile, MountKind, Origin, Role, Service, Setting, Snapshot
 from kvdoctor.options import Options
-from kvdoctor.readers.config_files import attach_config, named_config_files
+from kvdoctor.readers.config_files import attach_config, is_unnamed, named_config_files
 from kvdoctor.readers.contexts import apply_contexts, combine_contexts
 from kvdoctor.readers.joining import join_signals
 from kvdoctor.readers.sightings import join_sightings
@@ -98,9 +98,15 @@ def _adopt_rendered(declaration: Component, launches: list[Component]) -> bool:
 def _attach_config_files(files: list[ConfigFile], processes: list[Component]) -> list[Component]:
     """Returns a stand-in engine for each file that no process can be shown to read."""
     unread = dict.fromkeys(files)
+    paths: dict[str, set[str]] = defaultdict(set)
+    for program, path in (named for process in processes for named in named_config_files(process)):
+        paths[program].add(path)
     for process in processes:
         for program, path in named_config_files(process):
-            file = _named_file([each for each in files if each.program == program], path, process)
+            candidates = [each for each in files if each.program == program]
+            file = _named_file(candidates, path, process)
+            if not file and len(candidates) == len(paths[program]) == 1 and is_unnamed(candidates[0]):
+                file = candidates[0]  # The one pasted config, for the one path that is named.
             if file and (program != "lmcache" or process.config is None):
                 attach_config(process, file)
                 unread.pop(file, None)

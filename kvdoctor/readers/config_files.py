@@ -1,6 +1,7 @@
 """LMCache's config file, and vLLM's `--config` file."""
 
 import re
+from pathlib import PurePath
 
 from kvdoctor.effective.lmcache import CONFIG_FILE
 from kvdoctor.errors import InputError
@@ -12,6 +13,7 @@ from kvdoctor.readers.tree import Node
 from kvdoctor.readers.yaml_text import parse_trees
 from kvdoctor.upstream import lmcache_catalog as catalog
 
+_SUFFIXES = (".yaml", ".yml", ".json")
 _LMCACHE_KEYS = re.compile(
     r"chunk_size|(?:max_)?local_(?:cpu|disk)(?:_size)?|remote_(?:url|serde)|local_device|max_local_cache_size|enable_(?:pd|p2p|controller)"
 )
@@ -22,10 +24,23 @@ _VLLM_FLAGS = re.compile(
 
 
 def read(tree: Node, document: Document, intake: Intake) -> bool:
-    file = config_file(tree, document.filename, document.scope)
+    file = config_file(tree, _filename(document), document.scope)
     if file:
         intake.snapshot.config_files.append(file)
     return file is not None
+
+
+def _filename(document: Document) -> str:
+    """Pasted text has the name in the `cat` or the comment above it, or none."""
+    if document.filename.endswith(_SUFFIXES):
+        return document.filename
+    first_line = document.text.lstrip().partition("\n")[0]
+    words = f"{document.command} {first_line if first_line.startswith('#') else ''}".split()
+    return next((PurePath(word).name for word in words if word.endswith(_SUFFIXES)), document.filename)
+
+
+def is_unnamed(file: ConfigFile) -> bool:
+    return not file.volume and not file.filename.endswith(_SUFFIXES)
 
 
 def config_file(tree: Node, filename: str, scope: str) -> ConfigFile | None:

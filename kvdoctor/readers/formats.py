@@ -11,6 +11,7 @@ from kvdoctor.readers import (
     bundles,
     compose,
     config_files,
+    docker_inspect,
     dockerfiles,
     env_files,
     fragments,
@@ -55,6 +56,7 @@ TREE_READERS: tuple[TreeReader, ...] = (
     objects.read,
     llm_d.read,
     compose.read,
+    docker_inspect.read,
     replies.read,
     config_files.read,
     fragments.read,
@@ -63,6 +65,7 @@ TREE_READERS: tuple[TreeReader, ...] = (
 COMMAND_READERS: tuple[TextReader, ...] = (
     service_units.read,
     makefiles.read,
+    scripts.read_flags,
     scripts.read,
     redis_settings.read_file,
     env_files.read,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from kvdoctor.launch.programs import VLLM, invoke
 from kvdoctor.model import Basis, Component, Platform, Role, Setting
 from kvdoctor.readers.env_files import is_stack_variable
 from kvdoctor.readers.intake import Document, Intake
@@ -37,8 +38,13 @@ def read(tree: Node, document: Document, intake: Intake) -> bool:
 
 def _containers(tree: Node) -> list[tuple[Node, Node]]:
     in_pods = [(container, pod) for pod, _ in pod_specs(tree) for container in pod["containers"]]
-    bare = [each for each in (tree, *tree) if each["args"] or each["command"] or (each["image"] and each["env"])]
+    bare = [each for each in (tree, *tree) if _is_container(each)]
     return in_pods or [(container, container) for container in bare]
+
+
+def _is_container(node: Node) -> bool:
+    starts = any(node.at(path) for path in ("args", "command", "extraArgs", "image.command"))
+    return starts or bool(node["image"] and node["env"])
 
 
 def _start(container: Node, pod: Node, document: Document, intake: Intake) -> list[Component]:
@@ -49,12 +55,21 @@ def _start(container: Node, pod: Node, document: Document, intake: Intake) -> li
     declaration.template = replace(declaration.template, basis=Basis.LAUNCH, platform=platform, selector={})
     if platform is Platform.UNKNOWN:
         declaration.template.container.mounts = []
-    is_whole = all(container[field] for field in ("image", "env"))
+    image = container["image"]
+    if repository := image["repository"].text:
+        reference = f"{repository}:{image['tag'].text or 'latest'}"
+        declaration.template.container.image = Setting("image", reference, image["tag"].origin, "image.tag")
+    # A chart that kvdoctor does not know may add flags and variables to its values.
+    is_whole = bool(image and container["env"]) and not repository
     words = declaration.words("args")
     is_script = len(words) == 1 and " " in words[0].text
-    components = declaration.start(literal(container, "sh -c") if is_script else (), complete=is_whole)
+    command = literal(container, "sh -c") if is_script else [word.argument() for word in image["command"]]
+    components = declaration.start(command, complete=is_whole)
+    extra = declaration.words("extraArgs")
+    for engine in (each for each in components if each.program == VLLM.name):
+        engine.flags = [*engine.flags, *invoke(VLLM, extra).flags]
     for component in components:
-        component.flags_complete &= bool(component.flags)
+        component.flags_complete &= bool(component.flags) and not repository
     return components
 
 

@@ -20,7 +20,7 @@ def read(document: Document, intake: Intake) -> bool:
     if not _SIGN.search(document.text) and not document.command.startswith("ulimit"):
         return False
     rows = [Setting("", line.strip(), origin) for origin, line in document.lines() if len(line) < _LONGEST_ROW]
-    machine = Machine(gpus=_gpus(rows), filesystems=_filesystems(rows))
+    machine = Machine(gpus=_gpus(rows) or _queried_gpus(rows), filesystems=_filesystems(rows))
     for row in rows:
         _read_memory(row, document.command, machine)
     if machine == Machine():
@@ -43,6 +43,27 @@ def _gpus(rows: list[Setting]) -> list[Gpu]:
             used = int(process[4]) * MIB if process[4] else None
             gpus[int(process[1])].processes.append(GpuProcess(int(process[2]), process[3], used))
     return list(gpus.values())
+
+
+def _queried_gpus(rows: list[Setting]) -> list[Gpu]:
+    """The output of `nvidia-smi --query-gpu ... --format=csv`."""
+    gpus: list[Gpu] = []
+    headings: list[str] = []
+    for row in rows:
+        cells = [cell.strip() for cell in row.value.split(",")]
+        if "memory.total [MiB]" in cells:
+            headings, gpus = [cell.removesuffix(" [MiB]") for cell in cells], []
+        elif len(cells) == len(headings):
+            named = dict(zip(headings, cells, strict=True))
+            total, used = (
+                parse_binary_size(named.get(f"memory.{part}", "").removesuffix(" MiB") + "M")
+                for part in ("total", "used")
+            )
+            index = named.get("index", "")
+            if total:
+                number = int(index) if index.isdecimal() else len(gpus)
+                gpus.append(Gpu(number, row.origin, named.get("name", ""), named.get("uuid", ""), total, used))
+    return gpus
 
 
 def _filesystems(rows: list[Setting]) -> list[Filesystem]:

@@ -101,4 +101,5 @@ def _split_at_prompts(document: Document) -> Iterator[Document]:
             typed[number] = line.lstrip()[prompt.end() :] if prompt else line.removeprefix("> ")
             command = typed[number] if prompt else command
             start, continued = number + 1, line.rstrip().endswith("\\")
+            continued |= start < len(lines) and lines[start].startswith("> ")
     yield replace(document, text="\n".join(typed))

@@ -4,8 +4,10 @@ import re
 
 from msgspec.structs import replace
 
-from kvdoctor.launch.programs import LAUNCH_COMMAND
-from kvdoctor.model import Basis, Role
+from kvdoctor.launch.processes import VLLM_ONLY_FLAG, running
+from kvdoctor.launch.programs import LAUNCH_COMMAND, VLLM, invoke
+from kvdoctor.launch.variables import split_words
+from kvdoctor.model import Basis, Platform, Role
 from kvdoctor.readers.intake import Document, Folder, Intake
 from kvdoctor.readers.logs.scanning import looks_like_log
 from kvdoctor.readers.package_lists import stated_in_comments
@@ -18,6 +20,7 @@ _LAUNCH = re.compile(
 )
 _TYPED = re.compile(r"^[ \t]*+(?:\w++=|(?!\d)[\w./~$-]++(?: ++(?!\d)\S|$))", re.MULTILINE)
 """The start of a line that could be a command. The shell's parser would make commands of any text."""
+_PADDED_CONTINUATION = re.compile(r"(?<=\\)[ \t]++$", re.MULTILINE)
 _NOT_SHELL = (".py", ".go", ".js", ".ts", ".rs", ".rst", ".html", ".toml", ".ipynb", ".lock", ".tf")
 
 
@@ -33,7 +36,21 @@ def read(document: Document, intake: Intake) -> bool:
         or looks_like_log(document.text[:16384])
     ):
         return False
+    if not document.filename.endswith(".sh"):
+        # Copying adds blanks after a line's backslash, which in a real script would end the command.
+        document = replace(document, text=_PADDED_CONTINUATION.sub("", document.text))
     return bool(_LAUNCH.search(document.text) and _TYPED.search(document.text)) and _read(document, intake)
+
+
+def read_flags(document: Document, intake: Intake) -> bool:
+    """vLLM's flags with no command in front of them."""
+    if not document.text.lstrip().startswith("--") or not VLLM_ONLY_FLAG.search(document.text):
+        return False
+    arguments = split_words(document.file)
+    template = replace(document.launch_template(), platform=Platform.UNKNOWN, env_complete=False)
+    invocation = replace(invoke(VLLM, arguments), complete=False)
+    intake.offer(document, [running(template, invocation, [argument.text for argument in arguments])])
+    return True
 
 
 def _read(document: Document, intake: Intake) -> bool:

@@ -17,6 +17,7 @@ class _Wrapper(Struct, frozen=True):
     takes_assignments: bool = False
 
 
+_APPTAINER = _Wrapper("-B --bind --env -H --home -o --overlay --pwd --cwd -W --workdir --mount", operands=1)
 _WRAPPERS = {
     "exec": _Wrapper("-a"),
     "env": _Wrapper("-u --unset -C --chdir", takes_assignments=True),
@@ -40,6 +41,11 @@ _WRAPPERS = {
         "--container-env --cpu-bind --cpus-per-gpu --export --gpu-bind --gpus-per-node --gpus-per-task --gres "
         "--het-group --jobid --mem --mem-bind --mem-per-cpu --mem-per-gpu --mpi --ntasks-per-node --reservation"
     ),
+    "conda run": _Wrapper("-n --name -p --prefix --cwd"),
+    "micromamba run": _Wrapper("-n --name -p --prefix --cwd"),
+    "poetry run": _Wrapper(),
+    "apptainer exec": _APPTAINER,
+    "singularity exec": _APPTAINER,
     "uv run": _Wrapper(
         "-p --python -w --with --with-editable --with-requirements --extra --group --only-group --no-group --package "
         "--project --directory --env-file --index --default-index -i --index-url --extra-index-url -f --find-links"
@@ -52,8 +58,8 @@ def unwrap(words: Sequence[Word], env: Mapping[str, Word]) -> tuple[tuple[Word, 
     remaining, effective = tuple(words), dict(env)
     while remaining:
         name, start = remaining[0].text.rpartition("/")[2], 1
-        if name == "uv" and len(remaining) > 1 and remaining[1].text == "run":
-            name, start = "uv run", 2
+        if len(remaining) > 1 and f"{name} {remaining[1].text}" in _WRAPPERS:
+            name, start = f"{name} {remaining[1].text}", 2
         if name not in _WRAPPERS:
             break
         inner_env = dict(effective)
@@ -91,7 +97,7 @@ def _apply_option(name: str, option: str, value: Word, env: dict[str, Word]) -> 
         env.clear()
     elif name == "env" and option in ("-u", "--unset"):
         env.pop(value.text, None)
-    elif name == "srun" and option == "--export":
+    elif (name, option) in (("srun", "--export"), ("apptainer exec", "--env"), ("singularity exec", "--env")):
         for item in value.text.split(","):
             if assignment := _ASSIGNMENT.fullmatch(item):
                 env[assignment[1]] = replace(value, text=assignment[2])

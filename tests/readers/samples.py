@@ -1,5 +1,7 @@
 """One small, sound input of each kind. Each engine has 2 workers and a CPU cache of 40 GiB."""
 
+import json
+
 TRANSFER = '{"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}'
 SERVE = f"vllm serve org/model --tensor-parallel-size 2 --kv-transfer-config '{TRANSFER}'"
 SIZE = "LMCACHE_MAX_LOCAL_CPU_SIZE"
@@ -169,6 +171,21 @@ env:
   - {{name: SM_VLLM_KV_TRANSFER_CONFIG, value: '{TRANSFER}'}}
   - {{name: {SIZE}, value: "40"}}
 """,
+    "inspect.json": json.dumps(
+        [
+            {
+                "Name": "/chat",
+                "Path": "vllm",
+                "Args": ["serve", "org/model", "-tp", "2", "--kv-transfer-config", TRANSFER],
+                "State": {"Running": True},
+                "HostConfig": {"Memory": 2**36, "IpcMode": "host"},
+                "Config": {"Image": "lmcache/vllm-openai:v0.4.7", "Env": [f"{SIZE}=40"]},
+            }
+        ],
+        indent=2,
+    )
+    + "\n",
+    "apptainer.sh": f"#!/bin/sh\nconda run -n llm apptainer exec --nv --env {SIZE}=40 vllm.sif {SERVE}\n",
     "fenced.md": f"### My setup\n\nI set this:\n```bash\nexport {SIZE}=40\n```\nand then ran it:\n```\n{SERVE}\n```\n",
     "indented.txt": f"vllm serve never gets any hits.\nCommand:\n\n    export {SIZE}=40\n    {SERVE}\n\nAny ideas?\n",
     "session.txt": f"""\
@@ -195,6 +212,9 @@ GPUS = """\
 KILLED = "[8123.4] Memory cgroup out of memory: Killed process 4242 ({}) total-vm:9000kB, anon-rss:8000kB\n"
 OTHERS = {
     "pods.txt": PODS,
+    "gpus.csv": "index, name, memory.used [MiB], memory.total [MiB]\n3, NVIDIA A10, 100 MiB, 23028 MiB\n",
+    "ps.txt": "root  812  9.1  2.0 91234 8123 ?  Ssl  08:29  12:01 vllm serve m\n",
+    "flags.txt": f"--tensor-parallel-size 2 \\\n--kv-transfer-config '{TRANSFER}'\n",
     "nvidia-smi.txt": GPUS,
     "dmesg.txt": KILLED.format("VLLM::EngineCor"),
     "free.txt": "  total used free shared buff/cache available\nMem:  125Gi  21Gi  90Gi  0B  14Gi  100Gi\n",

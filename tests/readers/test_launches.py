@@ -5,7 +5,7 @@ import pytest
 from kvdoctor.model import UNKNOWN, Basis, MountKind, Platform, Role
 from kvdoctor.units import GIB
 from tests.readers.samples import ENGINES, SERVE, SIZE
-from tests.support import snapshot_of
+from tests.support import found, report_of, snapshot_of
 
 
 def only(files, **options):
@@ -165,3 +165,42 @@ def test_a_manifest_with_lines_cut_out_is_not_taken_to_be_whole():
         {"a.yaml": ENGINES["deployment.yaml"].replace("          env:\n", "          ...\n          env:\n")}
     )
     assert values(component) == {SIZE: "40"} and not component.env_complete
+
+
+def test_a_pasted_config_goes_to_the_one_command_that_names_one():
+    command = "LMCACHE_CONFIG_FILE=/path/to/config.yaml \\ \n  vllm serve m"
+    assert only({"report.md": f"```\nchunk_size: 64\n```\n```\n{command}\n```\n"}).config[0].value == "64"
+
+
+def test_configs_shown_with_cat_keep_their_names():
+    session = (
+        "$ cat a.yaml\nchunk_size: 64\n$ cat b.yaml\nchunk_size: 32\n"
+        "$ LMCACHE_CONFIG_FILE=b.yaml vllm serve m --kv-transfer-config '{\n> }'\n"
+    )
+    engine, _ = snapshot_of({"paste": session}).components
+    assert (engine.config[0].value, engine.flag("kv-transfer-config").value) == ("32", "{\n}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--max-model-len 8 -tp 2\n",
+        "image: {repository: vllm/vllm-openai, command: [vllm, serve, m]}\nextraArgs: [-tp, '2']\n",
+    ],
+)
+def test_flags_without_their_whole_command_line_are_not_taken_to_be_all(text):
+    engine = only({"paste": text})
+    assert engine.integer_flag("tensor-parallel-size") == 2
+    assert not engine.flags_complete and not engine.env_complete
+
+
+def test_compose_services_that_share_ipc_share_their_shared_memory():
+    transfer = '{"kv_connector":"LMCacheMPConnector","kv_connector_extra_config":{"lmcache.mp.host":"tcp://kv"}}'
+    compose = (
+        "services:\n  kv:\n    image: lmcache/standalone:v0.5.2\n    gpus: all\n    shm_size: 40g\n"
+        "    command: lmcache server --host 0.0.0.0 --l1-size-gb 20 --eviction-policy LRU\n"
+        "  chat:\n    image: lmcache/vllm-openai:v0.5.2\n    gpus: all\n"
+        f"    command: [m, --kv-transfer-config, '{transfer}']\n"
+    )
+    assert found(report_of({"compose.yaml": compose}), "mp-shm-not-shared")
+    assert not found(report_of({"compose.yaml": compose + "    ipc: service:kv\n"}), "mp-shm-not-shared")

@@ -109,6 +109,17 @@ def test_ps_shows_a_command_line_but_no_variables():
     assert not snapshot_of({"ps": row + '{"kv_conn\n'}).components
 
 
+def test_a_query_of_nvidia_smi():
+    (gpu,) = by_role({"gpus": OTHERS["gpus.csv"]})[Role.HOST].machine.gpus
+    assert (gpu.index, gpu.used, gpu.total) == (3, 100 * MIB, 23028 * MIB)
+
+
+def test_docker_inspect_shows_a_kill():
+    inspected = ENGINES["inspect.json"].replace('"Running": true', '"OOMKilled": true, "ExitCode": 137')
+    (container,) = by_role({"inspect": inspected})[Role.ENGINE].instances
+    assert (container.ready, container.last_termination.reason) == (False, "OOMKilled")
+
+
 def test_several_commands_describe_one_machine():
     limit = "max locked memory           (kbytes, -l) 8192\n"
     machine = by_role({"a": GPUS + OTHERS["free.txt"], "b": OTHERS["df.txt"], "c": limit})[Role.HOST].machine

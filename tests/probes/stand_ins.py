@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import socket
 import socketserver
 import struct
@@ -12,6 +13,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.probes.proxy import serving
 
 CHUNK = 256
+
+
+def count_tokens(text):
+    """One for each word, digit and mark."""
+    return len(re.findall(r"[A-Za-z]+|[^ ]", text))
 
 
 @contextlib.contextmanager
@@ -104,7 +110,7 @@ class Cache(_Http):
     def store(self, prompt):
         if self.stores:
             self.prompts.add(prompt)
-            chunks = len(prompt.split()) // CHUNK
+            chunks = count_tokens(prompt) // CHUNK
             self.counters["lmcache_mp_l2_store_submitted_objects_chunks_total"] += chunks
             self.counters["lmcache_mp_l2_store_completed_objects_chunks_total"] += chunks * self.stores_in_l2
             self.counters["lmcache_mp_l1_write_chunks_total"] += chunks
@@ -118,7 +124,7 @@ class Cache(_Http):
 
 
 class Engine(_Http):
-    """vLLM with one token for each word. Without `stats` it answers as the in-process connector does."""
+    """vLLM. Without `stats` it answers as the in-process connector does."""
 
     def __init__(self, cache, *, stats=True, prefix_caching=True, context=2048):
         super().__init__()
@@ -139,7 +145,7 @@ class Engine(_Http):
         return (200, replies[route]) if route in replies else (404, "")
 
     def _complete(self, body):
-        prompt, tokens = body["prompt"], len(body["prompt"].split())
+        prompt, tokens = body["prompt"], count_tokens(body["prompt"])
         assert body["temperature"] == 0 and tokens + body["max_tokens"] <= self.context
         local, external = self._look_up(prompt, tokens)
         usage = {"prompt_tokens": tokens}

@@ -9,13 +9,13 @@ from kvdoctor.effective.metrics import Window
 from kvdoctor.model import Origin, Sample, Scrape
 from kvdoctor.options import Options
 from kvdoctor.probes import probe_cache
-from kvdoctor.probes.cache.prompt import fresh_prompt
+from kvdoctor.probes.cache.prompt import SLACK_TOKENS, fresh_prompt
 from kvdoctor.probes.cache.proof import EXTERNAL_HITS, EXTERNAL_QUERIES, LOCAL_HITS, PROMPT_TOKENS, external_hit_tokens
 from kvdoctor.probes.cache.replies import Completion, Generation
 from kvdoctor.probes.recorder import Unproven
 from kvdoctor.readers.intake import Document
 from kvdoctor.readers.metrics import parse_metrics
-from tests.probes.stand_ins import Cache, Engine, closed_port
+from tests.probes.stand_ins import Cache, Engine, closed_port, count_tokens
 from tests.support import CAPTURES, run
 
 VLLM = CAPTURES / "vllm-0.32.0"
@@ -46,7 +46,7 @@ def test_a_second_replica_proves_the_store_and_the_hit(cache, engine_on, stats):
     result = probe(first, replica=second.url)
 
     assert result.passed and result.proven == ["store", "hit", "same text"] and not result.gaps
-    assert "768 of 816 tokens" in result.legs[-2].detail
+    assert " 768 of " in result.legs[-2].detail
     assert "/reset_prefix_cache" not in first.requests + second.requests
 
 
@@ -180,7 +180,7 @@ def test_a_bad_reply_never_passes(cache, engine_on, route, reply, verdict, words
 
 
 def test_the_prompt_fits_the_context(cache, engine_on):
-    assert "256 of 304 tokens" in probe(engine_on(cache, context=512), reset_local_cache=True).legs[-2].detail
+    assert " 256 of " in probe(engine_on(cache, context=512), reset_local_cache=True).legs[-2].detail
     assert "no room for a chunk" in probe(engine_on(cache, context=256)).gaps[0].why
 
 
@@ -194,11 +194,13 @@ def test_contradictory_options_are_refused_before_any_request(cache, engine_on):
     assert "proves nothing" in same.output and "pass one of them" in both.output
 
 
-def test_prompts_differ_from_their_start_and_end_with_an_early_run():
-    first, second = fresh_prompt(816).split(), fresh_prompt(816).split()
+@pytest.mark.parametrize("tokens", [96, 816, 12_336])
+def test_prompts_are_as_long_as_asked_and_differ_from_their_first_line(tokens):
+    first, second = fresh_prompt(tokens), fresh_prompt(tokens)
 
-    assert len(first) == 816 and first[:16] != second[:16]
-    assert " ".join(first[-32:]) in " ".join(first[:128])
+    assert abs(count_tokens(first) - tokens) < SLACK_TOKENS
+    assert first.splitlines()[0] != second.splitlines()[0]
+    assert first.startswith(first.splitlines()[-1])
 
 
 def recorded(case, reply, before, after):

@@ -153,7 +153,8 @@ def test_two_replicas_pass_and_fail_once_their_mp_server_is_dead(breakable_stack
     sound = trip.run()
 
     assert sound.passed and sound.proven == ["store", "store in L2", "hit", "same text"], sound
-    assert "768 of 816 tokens" in sound.legs[-2].detail
+    assert " 768 of " in sound.legs[-2].detail
+    assert sound.legs[-1].detail.strip("'").isdecimal(), "the text should be the number from the first chunk"
 
     stack.kill_mp_server()
 

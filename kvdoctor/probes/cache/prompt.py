@@ -1,24 +1,26 @@
 """A prompt that no cache has seen, and whose continuation depends on its first chunk."""
 
-import random
+import secrets
 
-# Common words, each one token in the usual vocabularies, so that the count of words is the count of tokens.
-_WORDS = (
-    "time year way day man world life hand part eye place work week case point home water room mother area money story "
-    "fact month book job word side kind head house friend father power hour game line end law car city name team idea "
-    "body back face level office door health art war history party result change morning reason girl food air force"
-)
-_CUE_AT, _CUE_WORDS = 24, 32
 TAIL_TOKENS = 48
 """Tokens after the last whole chunk. vLLM always computes some itself."""
-LEAST_TOKENS = _CUE_AT + 3 * _CUE_WORDS
+SLACK_TOKENS = 24
+"""By how much a tokenizer's count may differ from what was asked for."""
+
+_DIGITS, _DIGITS_GIVEN = 16, 4
+_FRAME_TOKENS = 32
+# Common words, each one token in the usual vocabularies, so that the length is known without a tokenizer.
+_FILLER, _FILLER_TOKENS = "The day is long and the road is dry.", 10
 
 
 def fresh_prompt(tokens: int) -> str:
-    """Random words, ending with a run of words from near the start.
+    """A random number, filler, and then the number's first digits.
 
-    A model continues such a run with the words that followed it the first time, and is sure of them. So the text is
-    stable from one engine to the next, and can be right only if the first chunk's KV data is.
+    Even a small model completes the number and is sure of it, which it is not after random words. So the text is
+    stable from one engine to the next, and can be right only if the first chunk's KV data is. A chunk's key depends
+    on all that precedes it, so the filler's chunks are new too.
     """
-    words = random.SystemRandom().choices(_WORDS.split(), k=tokens - _CUE_WORDS)
-    return " ".join([*words, *words[_CUE_AT : _CUE_AT + _CUE_WORDS]])
+    number = f"{secrets.randbelow(10**_DIGITS):0{_DIGITS}d}"
+    filler = " ".join([_FILLER] * round((tokens - _FRAME_TOKENS) / _FILLER_TOKENS))
+    opening = f"The ticket number is {number}. Keep that ticket number in mind."
+    return f"{opening}\n{filler}\nThe ticket number is {number[:_DIGITS_GIVEN]}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from kvdoctor.checks.round_trips import CACHE_FAILED
 from kvdoctor.effective.metrics import Window
-from kvdoctor.probes.cache.prompt import LEAST_TOKENS, TAIL_TOKENS, fresh_prompt
+from kvdoctor.probes.cache.prompt import SLACK_TOKENS, TAIL_TOKENS, fresh_prompt
 from kvdoctor.probes.cache.proof import (
     EXTERNAL_HITS,
     EXTERNAL_QUERIES,
@@ -20,7 +20,6 @@ from kvdoctor.probes.result import format_time
 
 CHUNKS = 3
 DEFAULT_CHUNK_SIZE = 256
-_SPECIAL_TOKENS = 8  # Room for those that a tokenizer adds.
 _LARGEST_BLOCK = 2**16
 
 
@@ -51,7 +50,7 @@ class CacheTrip:
         recorder.passed(f"model {model.id}, chunks of {chunk_size} tokens")
 
         recorder.begin("cold request")
-        prompt = fresh_prompt(max(LEAST_TOKENS, chunks * chunk_size + TAIL_TOKENS))
+        prompt = fresh_prompt(chunks * chunk_size + TAIL_TOKENS)
         cold = self.engine.generate(prompt)
         recorder.passed(
             f"first token of a fresh prompt of {cold.prompt_tokens:,} tokens", seconds=cold.first_token_seconds
@@ -141,7 +140,7 @@ def _block_size(cache_config: dict[str, str]) -> int:
 def _chunks_that_fit(chunk_size: int, context: int | None) -> int:
     if not context:
         return CHUNKS
-    fitting = (context - TAIL_TOKENS - GENERATED_TOKENS - _SPECIAL_TOKENS) // chunk_size
+    fitting = (context - TAIL_TOKENS - GENERATED_TOKENS - SLACK_TOKENS) // chunk_size
     if fitting < 1:
         raise Unproven(f"the model's context of {context:,} tokens has no room for a chunk of {chunk_size:,}")
     return min(CHUNKS, fitting)

@@ -88,8 +88,9 @@ class Options(Struct, kw_only=True, frozen=True):
 
     @property
     def names_cluster(self) -> bool:
-        """Any of the options that narrow `--kube` implies it."""
-        return bool(self.kube or self.context or self.namespace or self.all_namespaces or self.selector or self.pod)
+        """Any of the options that narrow `--kube` implies it, except beside files: they may come from kvdoctor.toml."""
+        narrowed = self.context or self.namespace or self.all_namespaces or self.selector or self.pod
+        return self.kube or bool(narrowed and not self.paths)
 
     @property
     def variables(self) -> dict[str, str]:

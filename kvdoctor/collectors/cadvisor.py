@@ -6,8 +6,8 @@ from kvdoctor.model import Origin, Reading, Resource, Usage
 Place = tuple[str, str, str]
 """A namespace, a pod and a container."""
 
-_HORIZONS_BACK = 2
-_READINGS_PER_HORIZON = 40
+_HORIZONS_BACK = 3
+_READINGS_PER_HORIZON = 30
 
 
 def place_of(labels: Labels) -> Place:

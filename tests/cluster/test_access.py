@@ -1,10 +1,14 @@
 """Credentials, paging, watching and refusals."""
 
+import datetime
 import json
+from types import SimpleNamespace
 
 import pytest
+from kubernetes.config import incluster_config
 
 from kvdoctor.collectors.kube import api as api_module
+from kvdoctor.collectors.kube import credentials
 from kvdoctor.collectors.kube.api import KubeApi
 from kvdoctor.options import Options
 from tests.cluster.fake_api import eventually, oversized, pod_of
@@ -152,6 +156,30 @@ def test_an_expired_credential_is_fetched_again(api, kubeconfig, tmp_path):
     client.get("/apis")
 
     assert api.requests[-1][2] == "Bearer second"
+
+
+def test_in_a_pod_the_rotated_token_is_read_again(tmp_path, monkeypatch):
+    for name, text in {"token": "first", "ca.crt": "unused", "namespace": "llm"}.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(credentials, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "1")
+    account = credentials.Credentials()
+    assert (account.in_cluster, account.namespace, account.authorization()) == (True, "llm", "bearer first")
+
+    (tmp_path / "token").write_text("second")
+    later = datetime.datetime.now() + datetime.timedelta(minutes=5)
+    monkeypatch.setattr(incluster_config, "datetime", SimpleNamespace(datetime=SimpleNamespace(now=lambda: later)))
+
+    assert account.authorization() == "bearer second"
+
+
+def test_a_default_namespace_does_not_send_a_check_of_files_to_the_cluster(api, tmp_path):
+    (tmp_path / "chat.yaml").write_text(engine())
+
+    result = run("check", tmp_path / "chat.yaml", env={"KVDOCTOR_NAMESPACE": "llm"})
+
+    assert result.exit_code == 0 and not api.requests
 
 
 def test_a_patch_can_be_a_dry_run(api):

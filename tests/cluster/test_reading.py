@@ -10,6 +10,8 @@ from tests.support import CAPTURES, INCIDENTS, alarms, deployment, engine, found
 
 INIT_FAILED = (INCIDENTS / "core/controller-blank-error-a/broken/vllm.log").read_text().splitlines()[-1]
 DEGRADED = "[2026-01-01 00:00:00,000] LMCache WARNING: HealthMonitor: System unhealthy, entering degraded mode"
+STARTING = "INFO 01-01 00:00:00 [api_server.py:1] vLLM API server version 0.20.0"
+READY = "INFO:     Application startup complete."
 NOISE = "INFO 01-01 00:00:00 nothing of note"
 
 
@@ -143,7 +145,7 @@ def test_a_log_is_followed_without_counting_a_line_twice(api, watch):
 def test_of_a_long_log_the_start_counts_only_for_what_cannot_heal(api, watch, monkeypatch, ending, degraded):
     monkeypatch.setattr(pod_logs, "HEAD_BYTES", 1000)
     api.add(pod_of(engine()))
-    api.routes["/log"] = log_of([INIT_FAILED, DEGRADED, *[NOISE] * 3000, ending])
+    api.routes["/log"] = log_of([STARTING, INIT_FAILED, DEGRADED, READY, *[NOISE] * 3000, ending])
 
     report = watch().report()
 

@@ -1,6 +1,6 @@
 """`--agent` and `--prometheus` against real agents and a real Prometheus."""
 
-import time
+import itertools
 
 from tests.real import lab
 from tests.real.clusters import deploy, serving
@@ -60,17 +60,19 @@ def test_a_cache_server_with_no_sidecar_is_forecast_from_cadvisor(start, kvdocto
     ).replace("  template:", "  selector: {matchLabels: {app: store}}\n  template:")
     (pod,) = deploy(cluster, kubelet, namespace, manifest)
     labels = f'namespace="{namespace}",pod="{pod["metadata"]["name"]}",container="main",image="{image}"'
-    began = time.time()
+    readings = itertools.count()
 
     def cadvisor():
-        used = min(limit * 0.99, 400 * MIB + 10 * MIB * (time.time() - began))
-        return f"container_memory_working_set_bytes{{{labels}}} {used}\ncontainer_spec_memory_limit_bytes{{{labels}}} {limit}\n"
+        # A saw-tooth, so that a slow machine that misses one climb meets the next.
+        used = 400 * MIB + 15 * MIB * (next(readings) % 40)
+        series = {"container_memory_working_set_bytes": used, "container_spec_memory_limit_bytes": limit}
+        return "".join(f"{name}{{{labels}}} {value}\n" for name, value in series.items())
 
     start(serving("127.0.0.1", port := lab.free_port(), {"/metrics": cadvisor}))
     prometheus = start(lab.Prometheus({"cadvisor": [f"127.0.0.1:{port}"]}))
 
     def forecast(*sources):
-        arguments = ("--prometheus", prometheus.url, "--window=0", "--horizon=60s", *sources)
+        arguments = ("--prometheus", prometheus.url, "--window=0", "--horizon=15s", *sources)
         findings = kvdoctor.check(*arguments, env={"KUBECONFIG": cluster.kubeconfig}).findings
         return [each["workload"] for each in findings if each["check"] == "memory-exhaustion-forecast"]
 

@@ -51,11 +51,11 @@ class Mirror:
 
     def refresh(self) -> None:
         """Lists the first time, and after that only if watching is not allowed."""
-        if self._watcher and not self._watch_refused:
+        if self._watcher and self._watcher.is_alive():
             return
         self._polled = bool(self._watch_refused)
         self._list()
-        if not self._watcher:
+        if not self._watch_refused:
             self._watcher = threading.Thread(target=self._follow, name=f"watch {self.resource.title}", daemon=True)
             self._watcher.start()
 

@@ -1,6 +1,7 @@
 """A container's log: its start, where settings and failures to initialise stand, and its end. Both are bounded."""
 
 import re
+import time
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -9,7 +10,8 @@ from kvdoctor import limits
 from kvdoctor.collectors.kube.api import KubeApi
 from kvdoctor.collectors.kube.digests import source_of
 from kvdoctor.collectors.kube.resources import PODS
-from kvdoctor.model import UNEXPLAINED, Component, LogEvent
+from kvdoctor.collectors.log_ageing import Ageing
+from kvdoctor.model import Component, LogEvent
 from kvdoctor.readers.logs.scanning import LogScanner, scan
 from kvdoctor.upstream.signatures import signatures_by_id
 
@@ -23,7 +25,8 @@ _STAMPED = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d+))?(Z|[+-]\d\d
 class PodLog:
     """One life of one container. After the first reading, only new lines are asked for. Methods raise ApiError."""
 
-    def __init__(self, api: KubeApi, namespace: str, pod: str, container: str) -> None:
+    def __init__(self, api: KubeApi, namespace: str, pod: str, container: str, site_files: tuple[str, ...]) -> None:
+        self._site_files = site_files
         self._api = api
         self._path = f"{PODS.path(namespace, pod)}/log"
         self._container = container
@@ -42,18 +45,21 @@ class PodLog:
             self._feed(head[: head.rfind(b"\n") + 1] if cut_short else head, may_skip=False)
             if cut_short:
                 self._feed(self._fetch(timestamps="true", **tail), may_skip=True)
-        return [replace(each, events=list(self._still_true(each.events))) for each in self._scanner.components()]
+        components = self._scanner.components()
+        self._ageing.keep_current(components, self._lines, time.monotonic())
+        return [replace(each, events=list(self._still_true(each.events))) for each in components]
 
     def previous(self) -> list[LogEvent]:
         """How the life before this one ended."""
         if self._previous is None:
             text = self._fetch(previous="true", tailLines=TAIL_LINES, limitBytes=_TAIL_BYTES)
-            found = scan([text], f"{self._source} (previous, last {TAIL_LINES} lines)", "")
+            found = scan([text], f"{self._source} (previous, last {TAIL_LINES} lines)", "", site_files=self._site_files)
             self._previous = [event for component in found for event in component.events]
         return self._previous
 
     def _start_over(self) -> None:
-        self._scanner = LogScanner(self._source, "")
+        self._scanner = LogScanner(self._source, "", site_files=self._site_files)
+        self._ageing = Ageing(self._site_files)
         self._latest = b""
         self._since = ""
         self._lines = 0
@@ -87,7 +93,6 @@ class PodLog:
     def _still_true(self, events: list[LogEvent]) -> Iterator[LogEvent]:
         """A fault that can heal, and was last seen before lines that were not read, may have healed in them."""
         for event in events:
-            signature = signatures_by_id().get(event.signature)
-            can_heal = event.signature == UNEXPLAINED or (signature and signature.cleared_by)
-            if not (can_heal and event.last_line <= self._unread_after):
+            signature = signatures_by_id(self._site_files).get(event.signature)
+            if not (signature and signature.cleared_by and event.last_line <= self._unread_after):
                 yield event

@@ -41,6 +41,10 @@ class PodSignals:
                 life = group.pods[0].uid, component.container.name, component.instances[0].restarts
                 containers[life].append(component)
         self._forget(keep=set(containers))
+        for life, (first, *_) in containers.items():
+            if life not in self._logs:
+                place = first.namespace, first.instances[0].name, first.container.name
+                self._logs[life] = PodLog(self._api, *place, self._options.signatures)
         progress.begin("Reading logs and metrics", len(containers))
         gaps = []
         with ThreadPoolExecutor(CONNECTIONS, "pod") as pool:
@@ -65,11 +69,10 @@ class PodSignals:
         return gaps
 
     def _read_log(self, life: Life, components: list[Component]) -> Iterator[Gap]:
-        first, instance = components[0], components[0].instances[0]
+        first, instance, log = components[0], components[0].instances[0], self._logs[life]
         if instance.waiting and not instance.last_termination:
             yield Gap("log", f"the container has not started: {instance.waiting}")
             return
-        log = self._logs.setdefault(life, PodLog(self._api, first.namespace, instance.name, first.container.name))
         what = "log"
         try:
             for part in log.current():

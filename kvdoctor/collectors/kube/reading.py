@@ -127,12 +127,13 @@ class ClusterReading:
             for mount in component.container.mounts
             if mount.kind is MountKind.CONFIG
         }
-        items = [
-            *(item for item in self._by_kind["ConfigMap"] if _place(item) in mounted),
-            *self._by_kind["Service"],
-            *(item for kind in CUSTOM_RESOURCES for item in self._by_kind[kind]),
-        ]
-        read_objects(map(as_node, items), self._scope, self._intake)
+        config_maps = (item for item in self._by_kind["ConfigMap"] if _place(item) in mounted)
+        read_objects(map(as_node, [*config_maps, *self._by_kind["Service"]]), self._scope, self._intake)
+        for resource in (as_node(item) for kind in CUSTOM_RESOURCES for item in self._by_kind[kind]):
+            try:
+                read_objects([resource], self._scope, self._intake)
+            except InputError as error:
+                self._intake.skip(resource.source, str(error))
 
     def _finish(self) -> None:
         snapshot = self.snapshot

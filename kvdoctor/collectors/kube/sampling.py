@@ -57,9 +57,8 @@ def _name_apart(components: list[Component], singled_out: set[Component]) -> Non
     taken: Counter[str] = Counter()
     for component in components:
         if shared[component.name] > 1 and component.instances:
-            first = component.instances[0].name
             alone = component in singled_out or len(component.instances) == 1
-            component.name += f" ({first})" if alone else f" ({first} and others)"
+            component.name += f" ({component.instances[0].name})" if alone else " (other pods)"
         taken[component.name] += 1
         if taken[component.name] > 1:
             component.name += f" #{taken[component.name]}"

@@ -57,6 +57,8 @@ class Kubelet(ThreadingHTTPServer):
                 "daemonEndpoints": {"kubeletEndpoint": {"Port": self.server_port}},
             }
             self.api.request("POST", "/api/v1/nodes", json={"metadata": {"name": name}, "status": status})
+            # Admission taints a new node as not ready, and the lab runs no controller that would lift it.
+            self.api.request("PATCH", f"/api/v1/nodes/{name}", content='{"spec": {"taints": null}}', headers=MERGE)
             self._nodes.add(name)
 
     def pods(self, namespace):

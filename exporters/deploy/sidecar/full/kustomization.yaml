@@ -6,7 +6,6 @@ patches:
     patch: |-
       - {op: test, path: /spec/template/spec/containers/-1/name, value: kvdoctor}
       - {op: add, path: /spec/template/spec/shareProcessNamespace, value: true}
-      - {op: replace, path: /spec/template/spec/containers/-1/env/0/value, value: ""}
       - {op: add, path: /spec/template/spec/containers/-1/env/-, value: {name: KVDOCTOR_HOST, value: "true"}}
       - op: replace
         path: /spec/template/spec/containers/-1/securityContext
@@ -18,9 +17,10 @@ patches:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL], add: [SYS_PTRACE, DAC_READ_SEARCH]}
           seccompProfile: {type: RuntimeDefault}
-  # NVML without CUDA. No GPU is requested, so none is taken from the engine.
+  # The engine's port now comes from its process. NVML comes without CUDA, and no GPU is requested.
   - target: {kind: Deployment, labelSelector: app.kubernetes.io/component=serving-engine}
     patch: |-
+      - {op: replace, path: /spec/template/spec/containers/-1/env/0/value, value: ""}
       - {op: replace, path: /spec/template/spec/containers/-1/env/1/value, value: all}
       - op: add
         path: /spec/template/spec/containers/-1/env/-

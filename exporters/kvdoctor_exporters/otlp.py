@@ -1,6 +1,6 @@
 """Pushing the same series over OTLP/HTTP.
 
-Each export is built from the last page. The SDK's instruments are not used: older releases keep every set of
+Each export is built from the last page. The SDK's instruments are not used: cumulative ones keep every set of
 attributes that they have ever seen, which is a leak when subjects come and go.
 """
 

@@ -1,5 +1,6 @@
 """`kvdoctor tui`."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -33,6 +34,9 @@ def open_screen(
         raise KvdoctorError("the screen needs a terminal; `kvdoctor check` prints the same diagnosis")
     if not sys.stdin.isatty():
         _take_keys_from_the_terminal()
+    # A fleet is diagnosed in another thread. Neither that nor collecting its garbage may hold up a key.
+    sys.setswitchinterval(0.0005)
+    gc.set_threshold(50_000)
 
     from kvdoctor_tui.app import KvdoctorApp
     from kvdoctor_tui.feed import Feed

@@ -1,17 +1,20 @@
 """The application: it hands each new view to the screen in sight, and turns keys into actions."""
 
 import time
+import traceback
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
+from rich.text import Text
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.screen import Screen
 
+from kvdoctor.redaction import Redactor
 from kvdoctor_tui.feed import Feed
 from kvdoctor_tui.frame import Frame
 from kvdoctor_tui.keys import KEYS
@@ -58,7 +61,7 @@ class KvdoctorApp(App[None]):
                     key.label.capitalize(), f"{key.help} ({key.key})", partial(self.frame.run_action, key.action)
                 )
 
-    def on_mount(self) -> None:
+    def on_ready(self) -> None:
         self.feed.start(lambda view: self._send(self.Viewed(view)), lambda reason: self._send(self.Failed(reason)))
         if self.feed.observer.live:
             self.set_interval(1, self._watch_the_clock)
@@ -73,6 +76,11 @@ class KvdoctorApp(App[None]):
     def on_kvdoctor_app_failed(self, message: Failed) -> None:
         self.clear_notifications()
         self.notify(message.reason, title="This reading failed", severity="error", timeout=30, markup=False)
+
+    def _fatal_error(self) -> None:
+        """Textual's own crash report prints local variables, and a snapshot holds secrets."""
+        redactor = self.frame.view.redactor if self.frame.view else Redactor()
+        self.panic(Text("\n".join(map(redactor.text, traceback.format_exc().splitlines()))))
 
     def _send(self, message: Message) -> None:
         with suppress(RuntimeError):  # The program is ending.

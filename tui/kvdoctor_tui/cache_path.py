@@ -12,7 +12,15 @@ from kvdoctor_tui.view import View
 
 LINK_FAULTS = {
     "CPU": ("cache-degraded", "lmcache-init-failed", "mp-server-unreachable", "worker-not-registered"),
-    "REMOTE": ("remote-store-unreachable", "l2-stores-failing", "redis-full-noeviction", "daemon-missing"),
+    "REMOTE": (
+        "remote-store-unreachable",
+        "redis-full-noeviction",
+        "store-refuses-writes",
+        "store-round-trip-failed",
+        "l2-stores-failing",
+        "legacy-client-stranded",
+        "daemon-missing",
+    ),
 }
 """The checks whose findings say that nothing gets through to a tier."""
 _STORES = (Role.STORE, Role.LEGACY_SERVER)
@@ -127,7 +135,10 @@ def _caches_nothing(component: Component, view: View) -> bool:
 def _filled(tier: Tier, fill: Fill | None, declared_gib: float | None = None) -> Tier:
     if fill:
         tier.share = fill.share
-        tier.amount = " of ".join(format_bytes(size) for size in (fill.used, fill.limit) if size is not None)
+        tier.amount = format_bytes(fill.used)
+        if fill.limit:
+            limit = format_bytes(fill.limit)
+            tier.amount = f"{tier.amount.removesuffix(limit[limit.index(' ') :])} of {limit}"
     elif declared_gib:
         tier.amount = f"set to {format_bytes(declared_gib * GIB)}"
     return tier

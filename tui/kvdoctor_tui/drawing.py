@@ -1,5 +1,6 @@
 """Small pieces of text that every screen shares. A state always has a mark and a word as well as a colour."""
 
+import re
 import time
 
 from rich.console import RenderableType
@@ -32,8 +33,15 @@ def badge(state: str) -> Text:
     return marked(state, state.upper() if state in ("critical", "warning") else state)
 
 
+def address(name: str) -> str:
+    """A name for a narrow column, without the one scheme that says nothing about the kind of server."""
+    return name.removeprefix("http://")
+
+
 def shortened(text: Text, width: int) -> Text:
-    """Cut in the middle, since replicas and addresses differ at the end."""
+    """A scheme goes first, and then the middle, since replicas and addresses differ at the end."""
+    if len(text) > width and (scheme := re.match(r"\w+://", text.plain)):
+        text = text[scheme.end() :]
     if len(text) <= width:
         return text
     tail = max(width // 3, 1)

@@ -8,8 +8,8 @@ from kvdoctor.diagnosis import diagnose
 from kvdoctor.model import Finding, Report, Snapshot
 from kvdoctor.observer import Observer
 from kvdoctor.options import Options
-from kvdoctor.redaction import Redactor
 from kvdoctor.source import Source
+from kvdoctor_tui.errors import describe
 from kvdoctor_tui.view import View, Viewer
 
 _SLOW_SOURCE_SECONDS = 2.0
@@ -62,7 +62,7 @@ class Feed:
                     on_view(self.viewer.view(*self.read()))
                 except Exception as error:
                     # The last view stays up and goes stale, and the next reading may well succeed.
-                    on_error(Redactor().text(f"{type(error).__name__}: {error}"))
+                    on_error(describe(error))
                 self._wait(max(self.interval - (time.monotonic() - began), self.interval / 2))
 
     def _wait(self, seconds: float) -> None:

@@ -12,8 +12,8 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Input
 
-from kvdoctor.errors import KvdoctorError
 from kvdoctor_tui.drawing import muted
+from kvdoctor_tui.errors import describe
 from kvdoctor_tui.feed import Feed
 from kvdoctor_tui.keys import KEYS, Key
 from kvdoctor_tui.screens.base import Page
@@ -24,7 +24,7 @@ from kvdoctor_tui.screens.tenants import TenantsPage
 from kvdoctor_tui.screens.timeline import TimelinePage
 from kvdoctor_tui.status import freshness, status_line
 from kvdoctor_tui.theme import ACCENT, DARK, LIGHT, MUTED
-from kvdoctor_tui.view import View
+from kvdoctor_tui.view import View, findings_of
 from kvdoctor_tui.widgets.bars import Bar, Hint, clickable, key_hints
 from kvdoctor_tui.widgets.lines import Lines
 
@@ -33,7 +33,7 @@ _ALWAYS_HINTED = ("help", "quit")
 
 class Frame(Screen[None]):
     AUTO_FOCUS = "#causes"
-    HORIZONTAL_BREAKPOINTS: ClassVar[list[tuple[int, str]]] = [(0, "narrow"), (150, "wide")]  # type: ignore[assignment]
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (150, "wide")]  # noqa: RUF012 - Textual declares it as it is
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(key.key, key.action) for key in KEYS),
         *(Binding(str(number + 1), f"go({number})") for number in range(5)),
@@ -158,8 +158,7 @@ class Frame(Screen[None]):
         from kvdoctor.reports.markdown import render_finding
 
         if story := self.page.story:
-            findings = [story.root, *(each for _, each in story.consequences)]
-            self.app.copy_to_clipboard("\n\n".join(map(render_finding, findings)))
+            self.app.copy_to_clipboard("\n\n".join(map(render_finding, findings_of(story))))
             self._say(f"Sent {story.root.check} to the terminal's clipboard as Markdown.")
         else:
             self._say("There is no finding here to copy.")
@@ -172,9 +171,9 @@ class Frame(Screen[None]):
             return
         path = Path(time.strftime("kvdoctor-%Y%m%d-%H%M%S.json.gz"))
         try:
-            write_bundle(self.view.scene.snapshot, str(path))
-        except (KvdoctorError, OSError) as error:
-            self._say(f"The bundle was not saved: {self.view.redactor.text(str(error))}")
+            write_bundle(self.view.scene.snapshot, path, self.feed.options)
+        except Exception as error:
+            self._say(f"The bundle was not saved: {describe(error)}")
         else:
             self._say(f"Saved {path}")
 

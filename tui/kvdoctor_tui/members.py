@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kvdoctor.effective.scene import Scene
 from kvdoctor.effective.vitals import Vitals, vitals
 from kvdoctor.forecast import Forecast, forecast_usage
-from kvdoctor.model import Basis, Component, Finding, Outcome, Report, Role, Severity, Usage
+from kvdoctor.model import Basis, Component, Finding, Outcome, Report, Resource, Role, Severity, Usage
 from kvdoctor.redaction import Redactor
 
 TREND_LENGTH = 30
@@ -66,7 +66,9 @@ class Member(Struct, frozen=True, kw_only=True):
 
     @property
     def seconds_left(self) -> float | None:
-        return next((gauge.forecast.seconds_left for gauge in self.gauges if gauge.forecast.alarm), None)
+        """Until it runs out of memory, which a tenant that fills its quota does not bring about."""
+        own = (gauge.forecast for gauge in self.gauges if gauge.usage.resource is not Resource.TENANT_QUOTA)
+        return next((forecast.seconds_left for forecast in own if forecast.alarm), None)
 
     def hit_ratio(self, *tiers: str) -> float | None:
         """Of the first of these tiers that has had traffic."""
@@ -101,7 +103,7 @@ class Roster:
 
     def _continued(self, member: Member) -> Member:
         earlier = self._members.get(member.key, member)
-        hits = member.hit_ratio("external", "lmcache", "store", "gpu")
+        hits = member.hit_ratio("external", "lmcache", "l1", "store", "gpu")
         memory = member.vitals.memory.share if member.vitals.memory else None
         return replace(
             member,

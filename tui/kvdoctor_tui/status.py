@@ -22,7 +22,7 @@ def summary(view: View) -> str:
 
 def status_line(view: View | None) -> Text:
     if not view:
-        return Text.assemble(marked("unknown", "unknown"), muted("  reading the sources…"))
+        return Text.assemble(" ", marked("unknown", "UNKNOWN"), muted("   reading the sources…"))
     banner = Text(f" {verdict(view).plain.upper()} ", f"bold reverse {colour(_state(view))}")
     return Text.assemble(banner, "  ", summary(view))
 
@@ -33,7 +33,7 @@ def freshness(view: View, age: float) -> Text:
     sources = view.scene.snapshot.sources
     if lost := sum(not source.up for source in sources):
         return Text.assemble(marked("unknown", f"{plural(lost, 'source')} lost"), muted(f"  {clock(view.time)}"))
-    return muted(f"live  {clock(view.time)}" if view.live else "from files")
+    return muted(f"read {clock(view.time)}" if view.live else "from files")
 
 
 def _state(view: View) -> str:

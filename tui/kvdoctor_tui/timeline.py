@@ -6,10 +6,10 @@ from collections import deque
 from msgspec import Struct
 
 from kvdoctor.effective.metrics import same_process
-from kvdoctor.model import Component, Scrape, Snapshot
+from kvdoctor.model import Component, Finding, Scrape, Snapshot
 from kvdoctor.redaction import Redactor
 from kvdoctor.reports.stories import subject
-from kvdoctor.tracking import Transition, Turn
+from kvdoctor.tracking import Tracked, Transition, Turn
 from kvdoctor.units import format_duration, plural
 
 EVENTS_KEPT = 1000
@@ -42,24 +42,31 @@ class Timeline:
         self._last_pages: dict[str, dict[str, Scrape]] = {}
 
     def newest_first(self) -> list[Event]:
-        return sorted(reversed(self._events.copy()), key=lambda event: event.time, reverse=True)
+        return sorted(self._events.copy(), key=lambda event: event.time)[::-1]
 
     def add(self, time: float, state: str, what: str, subject: str, detail: str = "") -> None:
         self._events.append(Event(str(next(self._numbers)), time, state, what, subject, detail))
 
-    def update(self, snapshot: Snapshot, transitions: list[Transition], now: float, redactor: Redactor) -> None:
+    def update(self, snapshot: Snapshot, tracked: Tracked, now: float, redactor: Redactor) -> None:
         self._note_sources(snapshot, now, redactor)
         self._note_instance_restarts(snapshot.components, now, redactor)
         self._note_process_restarts(snapshot.components, now, redactor)
         # Backwards, so that a cause is listed above what opened with it.
-        for transition in reversed(transitions):
-            finding = transition.finding
-            if transition.turn is Turn.CLEARED:
-                lasted = format_duration(transition.time - transition.opened)
-                state, detail = "ok", f"{finding.check}, after {lasted}"
-            else:
-                state, detail = finding.severity, f"{finding.check}: {finding.summary}"
-            self.add(now, state, transition.turn, subject(finding), detail)
+        for transition in reversed(tracked.transitions):
+            self._note_transition(transition, tracked.report.findings, now)
+
+    def _note_transition(self, transition: Transition, still_open: list[Finding], now: float) -> None:
+        finding = transition.finding
+        if transition.turn is not Turn.CLEARED:
+            self.add(now, finding.severity, transition.turn, subject(finding), f"{finding.check}: {finding.summary}")
+            return
+        detail = f"{finding.check}, after {format_duration(transition.time - transition.opened)}"
+        # A warning also ends by coming true, and that is no good news.
+        worse = (each for each in still_open if each.severity.rank > finding.severity.rank)
+        if successor := next((each for each in worse if each.subject == finding.subject), None):
+            self.add(now, "info", "ended", subject(finding), f"{detail}; {successor.check} is open")
+        else:
+            self.add(now, "ok", "cleared", subject(finding), detail)
 
     def _note_sources(self, snapshot: Snapshot, now: float, redactor: Redactor) -> None:
         for source in snapshot.sources:

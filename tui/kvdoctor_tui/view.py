@@ -7,13 +7,17 @@ from msgspec.structs import replace
 
 from kvdoctor.effective.scene import Scene
 from kvdoctor.effective.tenants import Tenant, tenant_title, tenants
-from kvdoctor.model import Report, Snapshot, Status
+from kvdoctor.model import Finding, Report, Snapshot, Status
 from kvdoctor.options import Options
 from kvdoctor.redaction import Redactor
 from kvdoctor.reports.stories import Story, stories
 from kvdoctor.tracking import CLEAR_RELAPSING_AFTER, Tracked, Tracker
 from kvdoctor_tui.members import TREND_LENGTH, Health, Member, Roster, Trend
 from kvdoctor_tui.timeline import Timeline
+
+
+def findings_of(story: Story) -> list[Finding]:
+    return [story.root, *(finding for _, finding in story.consequences)]
 
 
 class Tenancy(Struct, frozen=True):
@@ -66,8 +70,7 @@ class View(Struct, frozen=True, kw_only=True):
         return replace(self, members=members, report=replace(self.report, status=status), stale=True)
 
     def affected(self, story: Story) -> list[Member]:
-        findings = [story.root, *(finding for _, finding in story.consequences)]
-        names = {name for finding in findings for name in finding.components}
+        names = {name for finding in findings_of(story) for name in finding.components}
         members = [member for member in self.members.values() if member.name in names]
         at_root = set(story.root.components)
         return sorted(members, key=lambda member: member.name not in at_root)
@@ -89,7 +92,7 @@ class Viewer:
         now = snapshot.time or time.time()
         scene, redactor = Scene(snapshot, self._options), Redactor(snapshot)
         tracked = self._track(snapshot, report)
-        self.timeline.update(snapshot, tracked.transitions, now, redactor)
+        self.timeline.update(snapshot, tracked, now, redactor)
         self._began = self._began or now
         return View(
             report=tracked.report,

@@ -15,18 +15,13 @@ from textual.containers import Vertical
 from textual.message import Message
 from textual.screen import ModalScreen
 
-from kvdoctor.errors import KvdoctorError
-from kvdoctor.redaction import Redactor
 from kvdoctor_tui.drawing import hanging, marked, muted
+from kvdoctor_tui.errors import describe
 from kvdoctor_tui.widgets.bars import Bar, Hint, key_hints
 from kvdoctor_tui.widgets.pane import Pane
 
 T = TypeVar("T")
 CLOSE = Hint("esc", "close")
-
-
-def describe(error: Exception) -> str:
-    return Redactor().text(str(error) if isinstance(error, KvdoctorError) else f"{type(error).__name__}: {error}")
 
 
 class Dialog(ModalScreen[None]):

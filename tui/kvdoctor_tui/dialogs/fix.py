@@ -17,7 +17,7 @@ from kvdoctor_tui.dialogs.base import CLOSE, Dialog
 from kvdoctor_tui.drawing import hanging, heading, marked, muted
 from kvdoctor_tui.feed import Feed
 from kvdoctor_tui.theme import BAD, GOOD, MUTED, PLACE
-from kvdoctor_tui.view import View
+from kvdoctor_tui.view import View, findings_of
 from kvdoctor_tui.widgets.bars import Hint
 
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": PLACE, "+": GOOD, "-": BAD}
@@ -82,7 +82,7 @@ class FixDialog(_Consent):
     def __init__(self, story: Story, view: View, feed: Feed) -> None:
         super().__init__(feed)
         self._snapshot = view.scene.snapshot
-        self._report = replace(view.report, findings=[story.root, *(each for _, each in story.consequences)])
+        self._report = replace(view.report, findings=findings_of(story))
 
     def on_mount(self) -> None:
         self.offer([CLOSE], "planning…")
@@ -138,8 +138,11 @@ def _draw_remedy(remedy: Remedy) -> Iterator[RenderableType]:
         yield hanging(muted("Cost  "), remedy.cost)
     for number, step in enumerate(remedy.manual, 1):
         yield hanging(muted(f"{number}. "), step)
-    for block in (_draw_diff(remedy.diff), [Text(line) for line in remedy.manifests.splitlines()]):
-        yield from ["", *block] if block else []
+    if remedy.diff:
+        yield ""
+        yield from _draw_diff(remedy.diff)
+    if remedy.manifests:
+        yield from ("", Text(remedy.manifests, overflow="fold"))
     yield ""
 
 

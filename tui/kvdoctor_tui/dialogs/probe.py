@@ -82,6 +82,8 @@ def _conclusion(result: ProbeResult) -> tuple[str, str]:
 def _draw_result(result: ProbeResult) -> Iterator[RenderableType]:
     state, words = _conclusion(result)
     yield marked(state, f"The round trip {words}.")
+    for proof in result.proven:
+        yield hanging(muted("Proven  "), proof)
     for finding in result.findings:
         yield finding.summary
         yield hanging(Text("Fix  ", f"bold {ACCENT}"), finding.fix)

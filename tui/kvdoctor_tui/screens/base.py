@@ -6,7 +6,7 @@ from textual.containers import Container
 
 from kvdoctor.reports.stories import Story
 from kvdoctor_tui.members import Member
-from kvdoctor_tui.view import View
+from kvdoctor_tui.view import View, findings_of
 from kvdoctor_tui.widgets.bars import Hint
 from kvdoctor_tui.widgets.lines import Lines
 from kvdoctor_tui.widgets.table import Table
@@ -24,9 +24,7 @@ class Page(Container):
     def show(self, view: View) -> None:
         self.view = view
         for part in self.query(Lines):
-            if part.stale != view.stale:
-                part.stale = view.stale
-                part.refresh()
+            part.mark_stale(view.stale)
         self.draw(view)
 
     def draw(self, view: View) -> None:
@@ -48,7 +46,4 @@ class Page(Container):
         if not (self.view and self.member):
             return None
         ids = {finding.id for finding in self.member.findings}
-        for story in self.view.stories:
-            if story.root.id in ids or any(finding.id in ids for _, finding in story.consequences):
-                return story
-        return None
+        return next((story for story in self.view.stories if any(each.id in ids for each in findings_of(story))), None)

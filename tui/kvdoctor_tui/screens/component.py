@@ -7,25 +7,19 @@ from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 
-from kvdoctor.forecast import Outlook
 from kvdoctor.model import Component, Gpu
-from kvdoctor.units import format_bytes, format_duration
+from kvdoctor.units import format_bytes
 from kvdoctor_tui.cache_path import cache_path
-from kvdoctor_tui.charts import bar, memory_plot
+from kvdoctor_tui.charts import bar
 from kvdoctor_tui.drawing import badge, columns, hanging, heading, marked, muted
-from kvdoctor_tui.members import Gauge, Member
+from kvdoctor_tui.members import Member
 from kvdoctor_tui.screens.base import Page
 from kvdoctor_tui.screens.configuration import draw_log, draw_settings
+from kvdoctor_tui.screens.memory import draw_memory
 from kvdoctor_tui.screens.path import draw_path
 from kvdoctor_tui.view import View
 from kvdoctor_tui.widgets.bars import Hint
 from kvdoctor_tui.widgets.pane import Pane
-
-_OUTLOOKS = {
-    Outlook.LEARNING: "too little history for a forecast",
-    Outlook.BOUNDED: "bounded by its own cap",
-    Outlook.STEADY: "steady",
-}
 
 
 class ComponentPage(Page):
@@ -82,10 +76,8 @@ def _draw_condition(member: Member, view: View, width: int, plot_height: int) ->
     if tiers := cache_path(member, view):
         yield from (heading("Cache path"), *draw_path(tiers, width), "")
     yield heading("Memory")
-    for gauge in member.gauges:
-        yield from _draw_gauge(gauge, view, width, plot_height)
-    if not member.gauges:
-        yield from (_unplotted_memory(member), "")
+    yield from draw_memory(member, view, width, plot_height)
+    yield ""
     if member.findings:
         yield heading("Findings")
         for finding in member.findings:
@@ -96,28 +88,6 @@ def _draw_condition(member: Member, view: View, width: int, plot_height: int) ->
         for gpu in gpus:
             yield from _draw_gpu(view.redactor.shown(gpu))
         yield ""
-
-
-def _unplotted_memory(member: Member) -> Text:
-    if not (fill := member.vitals.memory):
-        return muted("Not seen. --host and --kube read it live.")
-    if fill.limit:
-        return Text(f"{format_bytes(fill.used)} of {format_bytes(fill.limit)}")
-    return Text.assemble(format_bytes(fill.used), muted("  no limit is known, so there is no forecast"))
-
-
-def _draw_gauge(gauge: Gauge, view: View, width: int, height: int) -> Iterator[RenderableType]:
-    usage, forecast = gauge.usage, gauge.forecast
-    title = view.redactor.text(f"{usage.resource.replace('_', ' ')} {usage.name}".strip())
-    amount = f"  {format_bytes(usage.readings[-1].used)} of {format_bytes(usage.limit)}  "
-    if forecast.seconds_left is None:
-        outlook = muted(_OUTLOOKS.get(forecast.outlook, forecast.outlook))
-    else:
-        outlook = marked("warning" if forecast.alarm else "info", f"full in {format_duration(forecast.seconds_left)}")
-    yield Text.assemble(title, (amount, "bold"), outlook)
-    if len(usage.readings) > 1:
-        yield memory_plot(usage.readings, usage.limit, forecast.seconds_left, width, height)
-    yield ""
 
 
 def _gpus(component: Component, view: View) -> list[Gpu]:

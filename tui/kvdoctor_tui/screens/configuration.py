@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 
 from rich.console import RenderableType
+from rich.table import Table
 from rich.text import Text
 
-from kvdoctor.model import Component
-from kvdoctor_tui.drawing import hanging, heading, muted
-from kvdoctor_tui.theme import PLACE
+from kvdoctor.effective.budget import tiers
+from kvdoctor.effective.settings_table import Row, settings_table
+from kvdoctor.model import Component, Setting
+from kvdoctor_tui.drawing import columns, hanging, heading, marked, muted
+from kvdoctor_tui.theme import PLACE, WARN
 from kvdoctor_tui.view import View
 
 _MOST_LOG_LINES = 20
@@ -30,4 +33,28 @@ def draw_log(component: Component, view: View) -> Iterator[RenderableType]:
 
 
 def draw_settings(component: Component, view: View) -> Iterator[RenderableType]:
+    rows = view.redactor.shown(settings_table(component, view.scene))
     yield heading("Settings")
+    yield _settings(rows) if rows else muted("None was read. Add its manifest or launch script as a file.")
+    if budget := tiers(component, view.scene):
+        yield from ("", heading("Budget"))
+        for tier in budget:
+            yield Text.assemble(view.redactor.text(tier.title), muted(f"  {tier.medium}  "), tier.arithmetic)
+
+
+def _settings(rows: list[Row]) -> Table:
+    """Those with a declaration that does not hold come first."""
+    table = columns("SETTING", "IN EFFECT", "SET BY")
+    for row in sorted(rows, key=lambda row: not row.overridden):
+        source = f"{row.layer} {_place(row.winner)}" if row.winner else row.layer
+        value = muted("nothing") if row.value is None else Text(row.value)
+        table.add_row(row.name, value + muted(f" ({row.note})" if row.note else ""), muted(source))
+        for loser in row.overridden:
+            declared = Text(f"{loser.setting.title}={loser.setting.value}", WARN)
+            table.add_row(marked("warning", "not in effect"), declared, muted(f"{loser.layer} {_place(loser.setting)}"))
+    return table
+
+
+def _place(setting: Setting) -> str:
+    """Without the folders, which would crowd out the values."""
+    return str(setting.origin).rpartition("/")[2] if setting.origin.line else str(setting.origin)

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator
 from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.containers import Horizontal
 
 from kvdoctor.units import format_bytes, format_duration
 from kvdoctor_tui.cache_path import cache_path
 from kvdoctor_tui.charts import bar, sparkline
-from kvdoctor_tui.drawing import badge, missing, muted, percent
+from kvdoctor_tui.drawing import address, badge, missing, muted, percent
 from kvdoctor_tui.members import Member
 from kvdoctor_tui.screens.base import Page
+from kvdoctor_tui.screens.memory import draw_memory
 from kvdoctor_tui.screens.path import draw_path
 from kvdoctor_tui.theme import WARN
 from kvdoctor_tui.view import View
@@ -55,7 +57,7 @@ def _time_left(member: Member) -> Text:
 
 _COLUMNS: list[Column[Member]] = [
     Column("HEALTH", 10, lambda member: badge(member.health)),
-    Column("NAME", 16, lambda member: member.name.removeprefix("http://"), lambda member: member.name, grow=1),
+    Column("NAME", 16, lambda member: address(member.name), lambda member: member.name, grow=1),
     Column("ROLE", 13, lambda member: muted(member.component.role), lambda member: member.component.role, needs=96),
     _hits("HIT GPU", "gpu"),
     _hits("EXT", "external", "lmcache"),
@@ -71,7 +73,7 @@ _COLUMNS: list[Column[Member]] = [
     ),
     Column("", 8, _kv_bar, needs=180),
     Column("QUEUE", 5, _queue, _highest_first(lambda member: member.vitals.waiting), right=True),
-    Column("MEMORY", 9, _memory, _highest_first(_memory_share), right=True),
+    Column("MEMORY", 10, _memory, _highest_first(_memory_share), right=True),
     Column("TREND", 17, lambda member: sparkline(member.memory_trend, 16), right=True, needs=114),
     Column("OOM IN", 7, _time_left, lambda member: member.seconds_left, right=True),
     Column(" WHY", 18, lambda member: muted(f" {member.reason}"), grow=1, needs=170),
@@ -86,8 +88,9 @@ class FleetPage(Page):
     def compose(self) -> ComposeResult:
         self._list = Table("Components", _COLUMNS, id="members", empty="No engine, cache server or store was found.")
         self._preview = Pane(id="preview", focusable=False)
+        self._memory = Pane("Memory", id="preview-memory", focusable=False)
         yield self._list
-        yield self._preview
+        yield Horizontal(self._preview, self._memory, id="previews")
 
     @property
     def member(self) -> Member | None:
@@ -100,6 +103,7 @@ class FleetPage(Page):
     def on_table_moved(self) -> None:
         view, member = self.view, self.member
         self._preview.show(lambda width: _preview(member, view, width) if member and view else ())
+        self._memory.show(lambda width: draw_memory(member, view, width, plot_height=6) if member and view else ())
 
 
 def _preview(member: Member, view: View, width: int) -> Iterator[RenderableType]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
 
 from msgspec import Struct
 from rich.console import Group, RenderableType
@@ -10,18 +11,18 @@ from rich.tree import Tree
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from kvdoctor.model import Evidence, Finding, Severity
+from kvdoctor.model import Finding, Severity
 from kvdoctor.reports.stories import Story, place, subject
 from kvdoctor.units import format_duration, listing, plural
 from kvdoctor_tui.cache_path import cache_path
-from kvdoctor_tui.drawing import badge, columns, hanging, heading, marked, missing, muted
+from kvdoctor_tui.drawing import address, badge, columns, hanging, heading, marked, missing, muted
 from kvdoctor_tui.members import Member
 from kvdoctor_tui.screens.base import Page
 from kvdoctor_tui.screens.path import draw_path
 from kvdoctor_tui.screens.timeline import EVENT_COLUMNS
 from kvdoctor_tui.status import summary, verdict
 from kvdoctor_tui.theme import ACCENT, FAINT, MUTED, PLACE
-from kvdoctor_tui.view import View
+from kvdoctor_tui.view import View, findings_of
 from kvdoctor_tui.widgets.bars import Hint
 from kvdoctor_tui.widgets.pane import Pane
 from kvdoctor_tui.widgets.table import Column, Table
@@ -41,14 +42,14 @@ class Incident(Struct, frozen=True):
 
     @property
     def words(self) -> str:
-        findings = [self.story.root, *(each for _, each in self.story.consequences)] if self.story else []
+        findings = findings_of(self.story) if self.story else []
         return " ".join([self.state.plain, *(f"{each.check} {each.subject} {each.summary}" for each in findings)])
 
 
 _COLUMNS: list[Column[Incident]] = [
     Column("SEVERITY", 10, lambda row: row.state),
-    Column("ROOT CAUSE", 26, lambda row: row.title, lambda row: row.story and row.story.root.check, grow=1),
-    Column("WHERE", 20, lambda row: row.where.removeprefix("http://"), lambda row: row.where or None, grow=1),
+    Column("ROOT CAUSE", 30, lambda row: row.title, lambda row: row.story and row.story.root.check, grow=1),
+    Column("WHERE", 16, lambda row: address(row.where), lambda row: row.where or None, grow=1),
     Column("AGE", 7, lambda row: row.age or (missing() if row.story else ""), right=True),
     Column(
         "REPLICAS",
@@ -128,7 +129,9 @@ def _coverage_row(view: View, leads: bool) -> Incident:
 
 def _draw_story(story: Story, view: View, width: int) -> Iterator[RenderableType]:
     root = story.root
-    yield Text.assemble(badge(root.severity), "  ", (root.check, "bold"), muted(f"  {root.certainty}"))
+    yield Text.assemble(
+        badge(root.severity), "  ", (root.check, "bold"), muted(f"  {root.certainty} in {subject(root)}")
+    )
     if root.id in view.stale_findings:
         yield marked("stale", "What showed this cannot be read now, so it stays open.")
     yield root.summary
@@ -137,8 +140,10 @@ def _draw_story(story: Story, view: View, width: int) -> Iterator[RenderableType
     if story.consequences:
         yield from ("", heading("What follows from it"), _causal_tree(story))
     yield from ("", heading("Evidence"))
-    for finding in (root, *(each for _, each in story.consequences[:_MOST_LISTED])):
-        yield from map(_evidence, finding.evidence)
+    evidence = dict.fromkeys(each for finding in findings_of(story)[:_MOST_LISTED] for each in finding.evidence)
+    for source, quotes in groupby(evidence, place):
+        yield Text(source, PLACE)
+        yield from (hanging("  ", Text(quote.text, MUTED)) for quote in quotes)
     if len(root.components) > 1:
         yield from ("", heading(plural(root.replicas, "replica")), listing(root.components, _MOST_LISTED))
 
@@ -155,10 +160,6 @@ def _causal_tree(story: Story) -> Tree:
     return branches[0]
 
 
-def _evidence(evidence: Evidence) -> RenderableType:
-    return Group(Text(place(evidence), PLACE, overflow="fold"), hanging("  ", Text(evidence.text, MUTED)))
-
-
 def _draw_coverage(view: View) -> Iterator[RenderableType]:
     report = view.report
     yield Text.assemble(verdict(view), "  ", summary(view))
@@ -171,7 +172,8 @@ def _draw_coverage(view: View) -> Iterator[RenderableType]:
         examined = columns("", "", "")
         for each in report.examined[:_MOST_LISTED]:
             examined.add_row(each.subject, muted(each.role), muted(", ".join(each.seen)))
-        yield from ("", heading("Examined"), examined, *_more(len(report.examined)))
+        yield from ("", heading("Examined"), examined)
+        yield from _more(len(report.examined))
 
 
 def _more(count: int) -> list[Text]:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from kvdoctor_tui.cache_path import UNSEEN, UNUSED, Tier
 from kvdoctor_tui.charts import bar
-from kvdoctor_tui.drawing import marked, muted, shortened
+from kvdoctor_tui.drawing import address, marked, muted, shortened
 from kvdoctor_tui.theme import BAD, FAINT, MUTED
 
 _WIDEST_TIER = 32
@@ -28,7 +28,7 @@ def draw_path(tiers: list[Tier], width: int) -> Iterator[RenderableType]:
     grid.add_row(*(muted(tier.amount) if tier.amount in (UNSEEN, UNUSED) else tier.amount for tier in tiers))
     if any(tier.hits is not None for tier in tiers):
         grid.add_row(*("" if tier.hits is None else f"{tier.hits:.0%} hits" for tier in tiers))
-    grid.add_row(*(shortened(muted(tier.place.removeprefix("http://")), cell - 1) for tier in tiers))
+    grid.add_row(*(shortened(muted(address(tier.place)), cell - 1) for tier in tiers))
     yield grid
     for tier in tiers:
         if tier.fault:

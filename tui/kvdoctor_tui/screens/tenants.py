@@ -37,7 +37,7 @@ _COLUMNS: list[Column[Tenancy]] = [
     Column("STANDING", 10, _standing),
     Column("TENANT", 16, lambda row: row.title, lambda row: row.title, grow=1),
     Column("USED", 9, lambda row: format_bytes(row.tenant.used), lambda row: -row.tenant.used, right=True),
-    Column("QUOTA", 9, _quota, lambda row: row.tenant.quota, right=True),
+    Column("QUOTA", 10, _quota, lambda row: row.tenant.quota, right=True),
     Column(" OF QUOTA", 23, _fill),
     Column("TREND", 21, lambda row: sparkline(row.trend, 20), right=True, needs=110),
     Column(" READ FROM", 24, lambda row: muted(f" {place(row.tenant.evidence)}"), grow=3, needs=130),

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 
-from kvdoctor_tui.drawing import clock, marked, muted
+from kvdoctor_tui.drawing import address, clock, marked, muted
 from kvdoctor_tui.screens.base import Page
 from kvdoctor_tui.timeline import Event
 from kvdoctor_tui.view import View
@@ -17,7 +17,7 @@ from kvdoctor_tui.widgets.table import Column, Table
 EVENT_COLUMNS: list[Column[Event]] = [
     Column("TIME", 8, lambda event: muted(clock(event.time))),
     Column("EVENT", 13, lambda event: marked(event.state, event.what)),
-    Column("WHERE", 20, lambda event: event.subject.removeprefix("http://"), lambda event: event.subject, grow=1),
+    Column("WHERE", 20, lambda event: address(event.subject), lambda event: event.subject, grow=1),
     Column("WHAT", 20, lambda event: event.detail, grow=5, keeps_end=False),
 ]
 

@@ -37,7 +37,7 @@ class Pane(Lines):
 
     def render_line(self, y: int) -> Strip:
         index = y + self.scroll_offset.y
-        return self.finished(self._lines[index] if index < len(self._lines) else [], self.rich_style)
+        return self.strip(index, lambda: self._lines[index]) if index < len(self._lines) else self.strip("blank", list)
 
     def _draw(self) -> None:
         self._width = self.scrollable_content_region.width
@@ -45,4 +45,4 @@ class Pane(Lines):
         if lines != self._lines:
             self._lines = lines
             self.virtual_size = Size(0, len(lines))
-            self.refresh()
+            self.redraw()

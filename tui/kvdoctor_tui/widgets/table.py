@@ -1,9 +1,10 @@
 """A table that draws only the rows in sight. Textual's own measures every cell, which is too slow for a fleet."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
+from rich.segment import Segment
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
@@ -13,9 +14,10 @@ from textual.strip import Strip
 
 from kvdoctor_tui.drawing import shortened
 from kvdoctor_tui.theme import ACCENT, MUTED
-from kvdoctor_tui.widgets.lines import Lines, to_lines
+from kvdoctor_tui.widgets.lines import Lines, to_segments
 
 _GAP = 1
+_NARROWEST = 4
 
 
 class Row(Protocol):
@@ -136,18 +138,16 @@ class Table(Lines, Generic[R]):
 
     def render_line(self, y: int) -> Strip:
         index = y - 1 + self.scroll_offset.y
-        style = self.rich_style
         if y == 0:
-            line = self._line(" ", self._title)
-        elif index < len(self.rows):
-            at_cursor = index == self._cursor and self.can_focus
-            line = self._line("▌" if at_cursor else " ", lambda column: column.cell(self.rows[index]))
-            style += self.get_component_rich_style("table--cursor") if at_cursor else None
-        elif y == 1:
-            line = Text(" Nothing matches the filter." if self._all_rows else f" {self._empty}", MUTED, no_wrap=True)
-        else:
-            return self.finished([], style)
-        return self.finished(to_lines(line, self.size.width)[0], style)
+            return self.strip("header", lambda: self._line(" ", self._title))
+        if index >= len(self.rows):
+            note = "" if y > 1 else "Nothing matches the filter." if self._all_rows else self._empty
+            return self.strip(note, lambda: to_segments(Text(f" {note}", MUTED)))
+        row = self.rows[index]
+        if index == self._cursor and self.can_focus:
+            highlight = self.get_component_rich_style("table--cursor")
+            return self.strip(("cursor", index), lambda: self._line("▌", lambda column: column.cell(row)), highlight)
+        return self.strip(index, lambda: self._line(" ", lambda column: column.cell(row)))
 
     @property
     def _rows_in_sight(self) -> int:
@@ -174,7 +174,7 @@ class Table(Lines, Generic[R]):
         notes += [f"by {self._sorted_by.title.strip()}"] if self._sorted_by else []
         if ", ".join(notes) != (self.border_subtitle or ""):
             self.border_subtitle = ", ".join(notes)
-        self.refresh()
+        self.redraw()
 
     def _sort_by_column_at(self, x: int) -> None:
         for column, width in self._layout():
@@ -185,20 +185,24 @@ class Table(Lines, Generic[R]):
                 return
 
     def _layout(self) -> list[tuple[Column[R], int]]:
-        shown = [column for column in self._columns if column.needs <= self.size.width]
-        spare = max(self.scrollable_content_region.width - sum(column.width + _GAP for column in shown), 0)
+        width = self.width - self.styles.scrollbar_size_vertical
+        shown = [column for column in self._columns if column.needs <= width]
+        spare = width - sum(column.width + _GAP for column in shown)
         shares = sum(column.grow for column in shown) or 1
-        return [(column, column.width + spare * column.grow // shares) for column in shown]
+        return [(column, max(column.width + spare * column.grow // shares, _NARROWEST)) for column in shown]
 
     def _title(self, column: Column[R]) -> Text:
         return Text(column.title, f"bold underline {ACCENT}" if column is self._sorted_by else MUTED)
 
-    def _line(self, gutter: str, cell: Callable[[Column[R]], Text | str]) -> Text:
-        line = Text.assemble((gutter, ACCENT), no_wrap=True, overflow="crop")
+    def _line(self, gutter: str, cell: Callable[[Column[R]], Text | str]) -> Iterator[Segment]:
+        yield from to_segments(Text(gutter, ACCENT))
         for column, width in self._layout():
-            text = Text.assemble(cell(column))
-            text = shortened(text, width) if column.keeps_end else text
-            text.truncate(width, overflow="ellipsis")
-            text.align("right" if column.right else "left", width)
-            line.append_text(text).append(" " * _GAP)
-        return line
+            content = cell(column)
+            text = Text(content) if isinstance(content, str) else content
+            if text.cell_len > width:
+                text = shortened(text, width).copy() if column.keeps_end else text.copy()
+                text.truncate(width, overflow="ellipsis")
+            spare = width - text.cell_len
+            yield Segment(" " * (spare if column.right else 0))
+            yield from to_segments(text)
+            yield Segment(" " * (_GAP if column.right else spare + _GAP))

@@ -1,0 +1,142 @@
+"""The on-call screen in a real pseudo-terminal of 200x50: start-up, the answer to a key, and idle CPU."""
+
+import fcntl
+import os
+import pty
+import select
+import statistics
+import struct
+import subprocess
+import sys
+import termios
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kvdoctor.cli.tui import open_screen
+from kvdoctor.demo import FOLDER
+from kvdoctor.demo.recording import RecordedServer, recorded_servers
+from kvdoctor.model import Snapshot
+from kvdoctor.options import Options
+from kvdoctor.source import Source
+
+COMPONENTS = 2000
+DEFAULT_REFRESH = 5.0
+IDLE_SECONDS = 20
+# Each key, with something that only its answer puts on the screen.
+KEYS = [
+    ("2", b"HEALTH"),
+    ("j", b"chat-0001"),
+    ("j", b"chat-0002"),
+    ("G", b"chat-1999"),
+    ("s", b"by NAME"),
+    ("\r", b"Cache path"),
+    ("2", b"HEALTH"),
+    ("/", b"keeps it"),
+    ("7", b" of 2,000"),
+    ("\x7f", b"chat-0000"),
+    ("\r", b"chat-0000"),
+    ("5", b"EVENT"),
+    ("1", b"SEVERITY"),
+]
+
+
+class Fleet(Source):
+    """Copies of a real vLLM's page, diagnosed afresh at every refresh."""
+
+    name = "fleet"
+
+    def __init__(self, server: RecordedServer) -> None:
+        self._engine = server.collect().components[0]
+
+    def collect(self) -> Snapshot:
+        names = (f"chat-{number:04}" for number in range(COMPONENTS))
+        engine = replace(self._engine, workload="chat", contact=None, network="")
+        return Snapshot(components=[replace(engine, name=name) for name in names])
+
+
+class Terminal:
+    def __init__(self, *arguments: str) -> None:
+        self._master, slave = pty.openpty()
+        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", 50, 200, 0, 0))
+        environment = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES")}
+        self._process = subprocess.Popen(
+            [sys.executable, *arguments], stdin=slave, stdout=slave, stderr=slave, env=environment | {"TERM": "xterm"}
+        )
+        os.close(slave)
+
+    def seconds_until(self, text: bytes, key: str = "") -> float:
+        began, seen = time.monotonic(), b""
+        os.write(self._master, key.encode())
+        while text not in seen:
+            if not select.select([self._master], [], [], 60)[0]:
+                raise TimeoutError(f"{text!r} did not appear after {key!r}")
+            seen += os.read(self._master, 1 << 16)
+        return time.monotonic() - began
+
+    def watch(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            if select.select([self._master], [], [], left)[0]:
+                os.read(self._master, 1 << 16)
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def __enter__(self) -> "Terminal":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.wait()
+        os.close(self._master)
+
+
+def first_screen() -> tuple[float, float]:
+    with Terminal("-m", "kvdoctor", "tui", str(FOLDER / "operator")) as terminal:
+        return terminal.seconds_until(b"Fix  "), terminal.cpu_seconds()
+
+
+def key_answers() -> list[float]:
+    """The keys are spread over a whole refresh, so some of them meet the diagnosis of the fleet."""
+    with Terminal(__file__, "fleet") as terminal:
+        terminal.seconds_until(b"examined")
+        answers = []
+        for key, text in KEYS:
+            terminal.watch(0.5)
+            answers.append(terminal.seconds_until(text, key))
+        return answers
+
+
+def idle_share() -> float:
+    with Terminal(__file__, "stack") as terminal:
+        terminal.seconds_until(b"examined")
+        terminal.watch(1)
+        before = terminal.cpu_seconds()
+        terminal.watch(IDLE_SECONDS)
+        return (terminal.cpu_seconds() - before) / IDLE_SECONDS
+
+
+def main() -> None:
+    wall, cpu = map(statistics.median, zip(*(first_screen() for _ in range(5)), strict=True))
+    print(f"first screen on files: {wall:.2f} s, {cpu:.2f} s of CPU (median of 5; target 1 s)")
+    answers = [seconds * 1000 for _ in range(3) for seconds in key_answers()]
+    print(
+        f"a key with {COMPONENTS:,} components: median {statistics.median(answers):.0f} ms, "
+        f"slowest of {len(answers)} {max(answers):.0f} ms (target 100 ms)"
+    )
+    print(f"idle on four recorded servers, read every {DEFAULT_REFRESH:g} s: {idle_share():.1%} of a core (target 3%)")
+
+
+def show(scenario: str) -> None:
+    servers = recorded_servers()
+    sources = [Fleet(servers[0])] if scenario == "fleet" else servers
+    open_screen(sources, Options(follow=False), DEFAULT_REFRESH, readonly=True, theme="dark")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        show(sys.argv[1])
+    main()

@@ -100,6 +100,21 @@ def test_the_legacy_server_passes_and_fails_through_a_bad_proxy(start, kvdoctor)
     assert probe(kvdoctor, "store", f"lm://127.0.0.1:{port}").checks() == ["store-corrupts-data"]
 
 
+def test_the_agent_probes_only_when_asked_and_exports_the_result(start, kvdoctor):
+    redis = start(lab.Redis({"maxmemory": "16mb"}))
+    arguments = ("--url", redis.url, "--interval", "0.5s", "--probe-interval", "1s")
+    with kvdoctor.agent(*arguments) as quiet:
+        lab.wait_for(lambda: quiet.metric("kvdoctor_cycles_total") >= 3, "three cycles")
+    assert "cmdstat_set" not in redis.client.info("commandstats")
+
+    agent = start(kvdoctor.agent(*arguments, "--probe", "store"))
+    lab.wait_for(lambda: agent.metric("kvdoctor_probe_success", probe="store") == 1, "a passed probe")
+
+    redis.client.config_set("min-replicas-to-write", 1)
+    lab.wait_for(lambda: agent.metric("kvdoctor_finding", check="store-round-trip-failed"), "the probe's finding")
+    assert agent.metric("kvdoctor_probe_success") == 0
+
+
 def test_the_gpu_probe_passes_on_the_cpu_and_says_that_it_is_no_gpu_result(start, kvdoctor_with_torch):
     redis = start(lab.Redis())
 

@@ -71,7 +71,7 @@ async def test_a_lost_source_is_not_green_and_comes_back_by_itself():
 
         source.up = False
         await terminal.shows("? no data store-0")
-        assert "1 source lost" in terminal.text()
+        await terminal.shows("1 source lost")
         assert "✓" not in terminal.text()
 
         source.up = True

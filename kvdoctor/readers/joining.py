@@ -1,12 +1,14 @@
 """Deciding which logs, pages and replies come from the same process, and which launch started it."""
 
 import re
+from collections import Counter, defaultdict
+from itertools import chain
 from pathlib import PurePath
 
 from msgspec.structs import replace
 
 from kvdoctor.effective.metrics import same_process
-from kvdoctor.model import Component, Machine, Role
+from kvdoctor.model import Component, Machine, Platform, Role
 
 _IDENTIFYING_FLAGS = ("port", "model", "instance-id")
 _COMMON_WORDS = frozenset(
@@ -23,9 +25,10 @@ def join_signals(launches: list[Component], signals: list[Component]) -> list[Co
     """The launches with their signals merged in, then the signals whose launch is not among the inputs."""
     started: dict[Component, list[Component]] = {launch: [] for launch in launches}
     unlaunched: list[Component] = []
+    index = _Launches(launches)
     # Those of unknown role come last, so that they find the others in place.
     for signal in sorted(signals, key=lambda each: each.role is Role.UNKNOWN):
-        launch = _launch_of(signal, launches)
+        launch = index.launch_of(signal)
         replicas = started[launch] if launch else unlaunched
         same = [each for each in replicas if _can_be_same(each, signal)]
         if signal.role is Role.UNKNOWN and len(same) > 1:
@@ -63,9 +66,13 @@ def merge(component: Component, signal: Component) -> None:
 
 def best_matches(described: Component, processes: list[Component]) -> list[Component]:
     """The processes that share the most words with a file's or a stream's name: all of them, if none shares any."""
-    words = _words(PurePath(described.origin.source).name, *described.hostnames)
+    words = _file_words(described)
     scores = [len(words & _names(process)) for process in processes]
     return [process for process, score in zip(processes, scores, strict=True) if score == max(scores)]
+
+
+def _file_words(described: Component) -> set[str]:
+    return _words(PurePath(described.origin.source).name, *described.hostnames)
 
 
 def _words(*names: str) -> set[str]:
@@ -83,24 +90,53 @@ def _names(process: Component) -> set[str]:
     return _words(*names, process.role, program) | _ROLE_WORDS.get(process.role, set())
 
 
-def _launch_of(signal: Component, launches: list[Component]) -> Component | None:
-    candidates = [each for each in launches if signal.role in (each.role, Role.UNKNOWN)]
-    filename = PurePath(signal.origin.source).name
-    port = signal.reported_flags.get("port")
-    for identified in (
-        [each for each in launches if {*each.hostnames, *(i.name for i in each.instances)} & {*signal.hostnames}],
-        [each for each in candidates if each.output == filename],
-        [each for each in candidates if port and each.integer_flag("port") == port.integer],
-    ):
-        candidates = [each for each in candidates if each in identified] or candidates
-    if len({each.workload for each in candidates}) > 1:
-        candidates = best_matches(signal, candidates)
-    if len({each.workload for each in candidates}) != 1:
-        return None
-    # Of a script's arms, the one that is most like what the process reports.
-    return max(
-        candidates, key=lambda each: (sum(flag.name in signal.reported_flags for flag in each.flags), len(each.flags))
-    )
+class _Launches:
+    """Indexed by all that a signal may know of its launch, since a folder can hold thousands of each."""
+
+    def __init__(self, launches: list[Component]) -> None:
+        self._order = {launch: position for position, launch in enumerate(launches)}
+        self._index: dict[tuple[str, object], set[Component]] = defaultdict(set)
+        for launch in launches:
+            keys = [
+                *(("role", role) for role in (launch.role, Role.UNKNOWN)),
+                *(("host", name) for name in (*launch.hostnames, *(each.name for each in launch.instances))),
+                *(("word", word) for word in _names(launch)),
+                ("output", launch.output),
+                ("port", launch.integer_flag("port") or 0),
+            ]
+            for key in keys:
+                self._index[key].add(launch)
+
+    def launch_of(self, signal: Component) -> Component | None:
+        candidates = self._index["role", signal.role]
+        port = signal.reported_flags.get("port")
+        for key in (
+            *(("host", name) for name in signal.hostnames),
+            ("output", PurePath(signal.origin.source).name),
+            ("port", port.integer if port else None),
+        ):
+            candidates = candidates & self._index[key] or candidates
+        # A word that all of them have tells none from another.
+        sharing = (candidates & self._index["word", word] for word in _file_words(signal))
+        scores = Counter(chain.from_iterable(each for each in sharing if len(each) < len(candidates)))
+        if scores:
+            best = max(scores.values())
+            candidates = {launch for launch, score in scores.items() if score == best}
+        first = next(iter(candidates), None)
+        if not first or any(each.workload != first.workload for each in candidates) or _is_stranger(signal, first):
+            return None
+        # Of a script's arms, the one that is most like what the process reports.
+        return max(
+            sorted(candidates, key=self._order.__getitem__),
+            key=lambda each: (sum(flag.name in signal.reported_flags for flag in each.flags), len(each.flags)),
+        )
+
+
+def _is_stranger(signal: Component, launch: Component) -> bool:
+    """Compose names each stream after its service, and a project has services that are not part of the cache."""
+    named = launch.platform is Platform.DOCKER and launch.hostnames and signal.hostnames
+    unnamed_there = not any(name in stream for name in launch.hostnames for stream in signal.hostnames)
+    return bool(named) and signal.role is Role.UNKNOWN and unnamed_there
 
 
 def _can_be_same(first: Component, second: Component) -> bool:

@@ -163,3 +163,9 @@ def test_each_stream_of_a_compose_log_goes_to_its_service():
     log = "coder-1  | ERROR 10-23 05:12:48 [core.py:708] EngineCore failed to start.\n"
     components = snapshot_of({"compose.yaml": compose, "log": log}).components
     assert {each.hostnames[0]: bool(each.events) for each in components} == {"chat": False, "coder": True}
+
+
+def test_the_errors_of_another_service_are_not_put_down_to_the_engine():
+    log = "shop-1  | 2025-10-23 05:12:48 ERROR the till is on fire\n"
+    found = by_role({"compose.yaml": ENGINES["compose.yaml"], "log": log})
+    assert found[Role.UNKNOWN].events and not found[Role.ENGINE].events

@@ -95,7 +95,6 @@ class SignatureFile(Struct, frozen=True, forbid_unknown_fields=True):
     checks: list[CheckEntry] = msgspec.field(name="check", default_factory=list)
 
 
-@cache
 def read_signature_file(path: Path) -> SignatureFile:
     try:
         return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), SignatureFile)
@@ -107,21 +106,21 @@ def read_signature_file(path: Path) -> SignatureFile:
         raise KvdoctorError(f"{path}: not valid TOML: {error}") from None
 
 
-def built_in_files() -> list[Path]:
-    return sorted(Path(__file__).with_name("log_lines").glob("*.toml"))
-
-
-@cache
-def known_signatures(site_files: tuple[str, ...]) -> SignatureFile:
-    """The built-in signatures and checks, then those of the site's own files."""
-    files = [read_signature_file(path) for path in (*built_in_files(), *map(Path, site_files))]
+def _merged(files: list[SignatureFile]) -> SignatureFile:
     return SignatureFile(
         1, [line for file in files for line in file.lines], [entry for file in files for entry in file.checks]
     )
 
 
+@cache
 def built_in_signatures() -> SignatureFile:
-    return known_signatures(())
+    return _merged([read_signature_file(path) for path in sorted(Path(__file__).with_name("log_lines").glob("*.toml"))])
+
+
+@cache
+def known_signatures(site_files: tuple[str, ...]) -> SignatureFile:
+    """The built-in signatures and checks, then those of the site's own files."""
+    return _merged([built_in_signatures(), *(read_signature_file(Path(path)) for path in site_files)])
 
 
 @cache

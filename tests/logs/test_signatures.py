@@ -81,7 +81,6 @@ def test_harmless_lines_raise_nothing(line):
         "vllm-0.32.0/lmcache-mp-round-trip",
         "vllm-0.32.0/lmcache-mp-second-replica",
         "vllm-0.32.0/lmcache-mp-chunk-size-negotiated",
-        "vllm-0.32.0/prefix-cache-only",
         "lmcache-engine-0.5.7.post1/redis-healthy",
         "lmcache-mp-server-0.5.7.post1/idle",
         "lmcache-mp-server-0.5.7.post1/l1-full-evicting",

@@ -18,8 +18,9 @@ _LOG_LINE = re.compile(
     r"|^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d|^\d+:[MSC] \d\d \w{3} \d{4} |^[IWEF]\d{4,8} \d\d:\d\d:\d\d"
 )
 _READ_IN_FULL_BYTES = 2 * limits.MIB
-_FLOOD_SAMPLE = 8
-"""Past the start of a log, only so many of a fragment's first and last lines in each block are examined."""
+_FLOOD = 100
+_FLOOD_SAMPLE = 3
+"""Past the start of a log, a fragment that floods a block is examined only on its first and last few lines there."""
 _MOST_STREAMS = 200
 
 
@@ -95,7 +96,7 @@ class LogScanner:
             positions[fragment].append(position)
         starts = set()
         for found in positions.values():
-            flooded = self._scanned > _READ_IN_FULL_BYTES and len(found) > 2 * _FLOOD_SAMPLE
+            flooded = self._scanned > _READ_IN_FULL_BYTES and len(found) > _FLOOD
             for position in found[:_FLOOD_SAMPLE] + found[-_FLOOD_SAMPLE:] if flooded else found:
                 starts.add(lines.rfind(b"\n", 0, position) + 1)
         return sorted(starts)

@@ -23,13 +23,14 @@ def _needs_seed(component: Component, scene: Scene) -> bool:
 
 def _why_hashes_must_match(component: Component, scene: Scene) -> str:
     config = scene.config(component)
-    if config["remote_url"].value or config["remote_storage_plugins"].value:
+    remote = config["remote_url"].value or ""
+    if (remote and not remote.startswith(("mock:", "blackhole:"))) or config["remote_storage_plugins"].value:
         return "replicas, and this engine after a restart, never find each other's chunks in the remote store"
     if config["enable_pd"].value is True:
         return "the decoder never finds what the prefiller sent"
     if config["enable_p2p"].value is True or config["enable_controller"].value is True:
         return "the controller and its peers never match its chunks"
-    if (scene.engine(component).world_size or 1) > 1:
+    if component.program == "vllm" and (scene.engine(component).world_size or 1) > 1:
         return "the scheduler never finds what its workers stored, even on local CPU"
     return ""
 

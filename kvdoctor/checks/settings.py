@@ -25,7 +25,7 @@ def _spelt_for(layer: Layer, key: str) -> str:
 def _meant_key(entry: Entry, config: LMCacheConfig) -> str | None:
     written = entry.key.lower().replace("-", "_").removeprefix("lmcache_" if entry.key not in config.keys else "")
     if written == "local_device" and entry.setting.value == "cpu":
-        return "local_cpu"
+        return None  # The CPU tier is on by default.
     if written == "max_local_cache_size" and not any(
         "/" in each.setting.value for each in config.entries if each.key.startswith("local_d")
     ):
@@ -96,19 +96,13 @@ def setting_unknown(component: Component, scene: Scene) -> Verdicts:
             severity=severity,
             key="" if group is lost else "unused",
             changes=[
-                Change(Action.RENAME, entry.setting.name, name, entry.setting.origin)
-                for entry, name in renames.items()
-                if _same_kind_of_value(entry)
+                Change(Action.RENAME, entry.setting.name, name, entry.setting.origin) for entry, name in renames.items()
             ],
         )
 
 
 def _sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:]}."
-
-
-def _same_kind_of_value(entry: Entry) -> bool:
-    return not (entry.key == "local_device" and "/" not in entry.setting.value)
 
 
 def _of_other_release(entry: Entry) -> bool:
@@ -239,7 +233,9 @@ def setting_not_read(component: Component, scene: Scene) -> Verdicts:
                 "Start `lmcache server` and add --kv-transfer-config with LMCacheMPConnector, or remove the variables."
             )
         # An arm of a script that turns the cache off, or a baseline beside it, means to.
-        severity = Severity.INFO if component.scenario or scene.engine(component).connectors else None
+        # A Python program may load LMCache in ways that its text does not show.
+        is_program = any(word.endswith(".py") for word in (component.origin.source, *component.command))
+        severity = Severity.INFO if component.scenario or is_program or scene.engine(component).connectors else None
     else:
         flags = list(dict.fromkeys(MP_FLAGS[key] for key in unread if key in MP_FLAGS))
         summary = (

@@ -39,7 +39,9 @@ def tier_not_created(component: Component, scene: Scene) -> Verdicts:
         (path, size, "the GiB that each worker may use"),
         (size, path, "a directory such as file:///cache/"),
     ):
-        if given.value and given.setting and lacking.known and not lacking.value:
+        # A storage plug-in may take the size for a device of its own.
+        sizes_plugin = given is size and config["storage_plugins"].value
+        if given.value and given.setting and lacking.known and not lacking.value and not sizes_plugin:
             name = config.name_for(lacking.key)
             yield Problem(
                 summary=(

@@ -173,3 +173,15 @@ def test_required_setting_missing():
 def test_a_sound_engine_has_no_finding_at_all():
     report = report_of({"e": engine()})
     assert (report.status, report.findings, alarms(report)) == ("ok", [], [])
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"LMCACHE_MAX_LOCAL_DISK_SIZE": "5", "LMCACHE_STORAGE_PLUGINS": "raw_block"},
+        {"LMCACHE_LOCAL_DEVICE": "cpu"},
+        {"LMCACHE_REMOTE_URL": "mock://100/", "PYTHONHASHSEED": None},
+    ],
+)
+def test_odd_settings_that_lose_nothing_are_no_alarm(env):
+    assert alarms(report_of({"e": engine(env=env)})) == []

@@ -32,6 +32,8 @@ def looks_like_log(text: str) -> bool:
 
 def read(document: Document, intake: Intake) -> bool:
     """Log lines among other text. Errors alone do not make a log of it: source code is full of the word."""
+    if document.filename.endswith((".ipynb", ".py")) and not looks_like_log(document.text):
+        return False
     blocks = [document.text.encode(errors="replace")]
     components = scan(blocks, document.source, document.scope, document.first_line, intake.options.signatures)
     if not looks_like_log(document.text) and "Traceback (most recent call last)" not in document.text:

@@ -86,7 +86,8 @@ def _cache_variables(cache: Node) -> Iterator[Setting]:
     for key, default, tier in _TIERS:
         size, label = cache[key], f"lmCacheConfig.{key}"
         if value := size.text if key in cache else default:
-            yield Setting(f"LMCACHE_LOCAL_{tier}", "True", size.origin, label)
+            if value != "0":  # The way to turn a tier off.
+                yield Setting(f"LMCACHE_LOCAL_{tier}", "True", size.origin, label)
             yield Setting(f"LMCACHE_MAX_LOCAL_{tier}_SIZE", value, size.origin, label)
     if cache["remoteUrl"].text:
         yield cache["remoteUrl"].setting("LMCACHE_REMOTE_URL", "lmCacheConfig.remoteUrl")

@@ -18,13 +18,27 @@ def _diff(step: Step, redactor: Redactor) -> Iterator[str]:
     name = redactor.text(step.target.name)
     yield from (f"--- {name}", f"+++ {name}")
     # The lines are compared before they are masked, so that a change inside a secret still shows as a change.
-    for hunk in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
+    for hunk in _hunks(old, new):
         yield f"@@ -{_range(hunk[0][1], hunk[-1][2])} +{_range(hunk[0][3], hunk[-1][4])} @@"
         for kind, first, last, start, stop in hunk:
             mark = " " if kind == "equal" else "-"
             yield from (mark + redactor.line_of(old, index) for index in range(first, last))
             if kind != "equal":
                 yield from (f"+{redactor.line_of(new, index)}" for index in range(start, stop))
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[list[tuple[str, int, int, int, int]]]:
+    """Without the common start and end, since difflib is slow and wayward where lines repeat."""
+    start = max(0, _common_length(old, new) - _CONTEXT_LINES)
+    end = max(0, _common_length(old[start:][::-1], new[start:][::-1]) - 2 * _CONTEXT_LINES)
+    matcher = SequenceMatcher(None, old[start : len(old) - end], new[start : len(new) - end], autojunk=False)
+    for hunk in matcher.get_grouped_opcodes(_CONTEXT_LINES):
+        yield [(kind, a + start, b + start, c + start, d + start) for kind, a, b, c, d in hunk]
+
+
+def _common_length(first: list[str], second: list[str]) -> int:
+    pairs = zip(first, second, strict=False)
+    return next((index for index, (one, other) in enumerate(pairs) if one != other), min(len(first), len(second)))
 
 
 def _lines(text: str) -> list[str]:

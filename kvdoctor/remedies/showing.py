@@ -22,12 +22,14 @@ def remedy_text(number: int, remedy: Remedy) -> str:
     body += filter(None, [remedy.reason])
     if remedy.manual:
         body += ["By hand:", *(f"- {step}" for step in remedy.manual)]
-    body += filter(None, (diff_text(remedy.diff), remedy.manifests))
+    body += filter(None, [diff_text(remedy.diff)])
     if remedy.cost:
         body.append(f"Cost: {remedy.cost}")
     if remedy.loses_data:
         body.append(style("It can delete cached data.", fg="yellow"))
-    return style(f"{number}. {remedy.title}", bold=True) + "\n" + textwrap.indent("\n".join(body), _INDENT)
+    text = style(f"{number}. {remedy.title}", bold=True) + "\n" + textwrap.indent("\n".join(body), _INDENT)
+    # Indented, manifests would no longer be valid when they are pasted.
+    return f"{text}\n\n{remedy.manifests}" if remedy.manifests else text
 
 
 def result_text(result: Result) -> str:

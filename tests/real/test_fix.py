@@ -231,10 +231,9 @@ def test_the_manifests_of_a_bounded_store_are_accepted_and_its_command_runs(work
     server = deployment("store", image="lmcache/vllm-openai:v0.4.7", command=["lmcache_server", "0.0.0.0", "8080"])
     workloads.create(server)
 
-    lines = [line.removeprefix("   ") for line in workloads.fix("--only", "cache-server-unbounded").stdout.splitlines()]
+    paragraphs = workloads.fix("--only", "cache-server-unbounded").stdout.split("\n\n")
 
-    end = next(index for index, line in enumerate(lines) if line.startswith("Cost:"))
-    workloads.cluster.apply("\n".join(lines[lines.index("apiVersion: apps/v1") : end]))
+    workloads.cluster.apply(next(each for each in paragraphs if each.startswith("apiVersion")))
     _, *arguments = workloads.template("store-redis")["spec"]["containers"][0]["args"]
     store = start(lab.Redis({name[2:]: value for name, value in zip(arguments[::2], arguments[1::2], strict=True)}))
     assert policy(store) == "allkeys-lru" and int(store.client.config_get("maxmemory")["maxmemory"])

@@ -44,6 +44,14 @@ def test_without_apply_it_shows_the_diff_and_the_cost_and_changes_nothing(broken
     assert not Path(os.environ["XDG_STATE_HOME"]).exists()
 
 
+def test_the_diff_of_a_long_file_of_like_objects_is_only_the_change():
+    write({"all.yaml": "---\n".join([*(engine(f"sound-{number}") for number in range(20)), BROKEN, engine("last")])})
+
+    (remedy,) = planned()
+
+    assert "".join(line[0] for line in remedy.diff.splitlines()[3:]) == "  ++++  "
+
+
 def test_it_cures_opens_no_socket_and_has_nothing_to_do_the_second_time(broken, monkeypatch):
     monkeypatch.delattr(socket, "socket")
 

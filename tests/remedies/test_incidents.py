@@ -30,6 +30,7 @@ CURED = {
     "reported/redis-stays-empty": ("wiki-qa.yaml", 'value: "naive"'),
     "reported/replicas-never-share": ("deployment.yaml", "- name: PYTHONHASHSEED"),
     "reported/sglang-hicache-tp8": ("run_sglang.sh", "--hicache-size 182 "),
+    "reported/ssd-tier-unused": ("lmcache_config.yaml", "max_local_disk_size: 600"),
     "reported/vllm-k8s-manifests": ("k8s.yaml", "enableServiceLinks: false"),
 }
 LEFT_TO_THE_USER = {"core/cache-server-runs-latest": ["cache-server-unbounded"]}

@@ -54,7 +54,11 @@ class YamlDocument:
             return max(self.line_of(spot.head) - line, line - self.line_of(spot.end), 0) if line else 0
 
         suffix = f".{origin.field}"
-        matches = [(path, spot) for path, spot in walk(self.root) if f".{dotted(path)}".endswith(suffix)]
+        matches = [
+            (path, spot)
+            for path, spot in walk(self.root)
+            if suffix.removesuffix("]").endswith(str(path[-1])) and f".{dotted(path)}".endswith(suffix)
+        ]
         return min(matches, key=distance)[0] if matches else None
 
     def set(self, path: Path, value: Any) -> YamlDocument:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -58,8 +59,9 @@ class Spot:
         return entries | {key: child for key, child in self.children.items() if key != MERGE_KEY}
 
 
+@lru_cache(maxsize=4)
 def parse_spots(text: str) -> Spot:
-    """A list of the documents. Raises InputError."""
+    """A list of the documents, which is shared and must not be changed. Raises InputError."""
     root = Spot(Shape.LIST, 0, len(text))
     events = yaml.parse(text, Loader=_LOADER)
     anchors: dict[str, Spot] = {}

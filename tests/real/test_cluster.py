@@ -91,7 +91,8 @@ def test_a_healthy_render_is_quiet(render, cluster, kubelet, namespace, check):
 
 def test_a_fault_on_more_replicas_than_a_page_holds_is_one_finding(cluster, kubelet, namespace, check):
     cluster.apply(OVER_LIMIT.replace("replicas: 2", "replicas: 260").replace("namespace: llm", ""), namespace)
-    lab.wait_for(lambda: len(cluster.api_server.get(f"/api/v1/namespaces/{namespace}/pods")["items"]) >= 260, "pods")
+    path, engines = f"/api/v1/namespaces/{namespace}/pods", "app.kubernetes.io/component=serving-engine"
+    lab.wait_for(lambda: len(cluster.api_server.get(path, labelSelector=engines)["items"]) == 260, "pods", interval=1)
 
     (finding,) = [each for each in check().findings if each["severity"] != "info"]
 
@@ -185,7 +186,7 @@ def test_the_kubectl_plugin_uses_a_context_with_a_credential_plugin(cluster, kub
 
 def test_the_agent_outlives_the_api_server_and_sees_a_later_change(start, kvdoctor):
     cluster = start(lab.ControlPlane())
-    # No controller or kubelet is needed to see a bare pod, so the test does not wait for them to come back.
+    cluster.controller_manager.kill()  # Bare pods do not need it, and the only listings left are the agent's.
     healthy = yaml.safe_load(engine("chat"))["spec"]["template"] | {"apiVersion": "v1", "kind": "Pod"}
     healthy["metadata"]["name"] = "healthy"
     cluster.apply([healthy], "default")

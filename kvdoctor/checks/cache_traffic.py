@@ -151,6 +151,7 @@ def cache_loads_failing(component: Component, scene: Scene) -> Verdicts:
     needs="The metrics or log of a prefill or decode engine.",
     why="Decode then recomputes the prompt or fails the request, and prefill holds the blocks until they expire.",
     remedy="Check the address that prefill advertises, the router, and the network between the two.",
+    caused_by=("nixl-side-channel-unreachable", "nixl-prefill-tp-exceeds-decode"),
     explains=("load-failure-policy", "cache-loads-failing", "requests-queueing"),
 )
 def kv_transfers_failing(component: Component, scene: Scene) -> Verdicts:

@@ -112,3 +112,9 @@ def test_a_rare_fault_is_found_on_its_line_in_a_flood_of_errors():
 def test_memory_does_not_grow_with_the_kinds_of_error():
     words = [f"ERROR: {'x' * (n % 40)} {'y' * (n // 40)} went wrong\n".encode() for n in range(800)]
     assert len(events_of(b"".join(words))) == 50
+
+
+def test_a_program_that_holds_a_message_is_not_a_log():
+    program = 'import sys\n\nKNOWN = ["Too many open files", "No available memory for the cache blocks"]\n'
+    assert report_of({"triage.py": program}).findings == []
+    assert alarms(report_of({"paste.txt": program + START + OUT_OF_MEMORY}))

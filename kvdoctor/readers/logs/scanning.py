@@ -17,6 +17,7 @@ _LOG_LINE = re.compile(
     r"|\b(?:INFO|WARNING|ERROR|DEBUG)\b(?::\s| .{0,12}\d\d:\d\d:\d\d)"
     r"|^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d|^\d+:[MSC] \d\d \w{3} \d{4} |^[IWEF]\d{4,8} \d\d:\d\d:\d\d"
 )
+_IMPORT = re.compile(r"^(?:import [\w.]+|from [\w.]+ import .*)$", re.MULTILINE)
 _READ_IN_FULL_BYTES = 2 * limits.MIB
 _FLOOD = 100
 _FLOOD_SAMPLE = 3
@@ -34,12 +35,20 @@ def read(document: Document, intake: Intake) -> bool:
     """Log lines among other text. Errors alone do not make a log of it: source code is full of the word."""
     if document.filename.endswith((".ipynb", ".py")) and not looks_like_log(document.text):
         return False
+    surely_logged = looks_like_log(document.text) or "Traceback (most recent call last)" in document.text
+    if not surely_logged and _is_program(document.text):
+        return False
     blocks = [document.text.encode(errors="replace")]
     components = scan(blocks, document.source, document.scope, document.first_line, intake.options.signatures)
-    if not looks_like_log(document.text) and "Traceback (most recent call last)" not in document.text:
+    if not surely_logged:
         components = [each for each in components if any(event.signature != UNEXPLAINED for event in each.events)]
     intake.add(*components)
     return bool(components)
+
+
+def _is_program(text: str) -> bool:
+    """Python that merely holds the messages, unlike a pasted script with its output below it."""
+    return bool(_IMPORT.search(text)) and not any(_LOG_LINE.search(line[:200]) for line in text.split("\n"))
 
 
 def scan(

@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint lab test-real test-gpu
+.PHONY: install demo test lint docs lab test-real test-gpu
 
 install: $(INSTALLED)
 
@@ -22,6 +22,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(INSTALLED)
+	$(BIN)/kvdoctor explain --markdown > docs/checks.md
 
 lab:
 	PYTHON=$(PYTHON) scripts/install-lab

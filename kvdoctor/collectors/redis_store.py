@@ -17,6 +17,8 @@ from kvdoctor.readers.redis_info import read_info
 from kvdoctor.units import MIB, format_bytes
 
 _INFO_BYTES = 4 * MIB
+# Older servers count CLIENT SETINFO as an error, and kvdoctor must not change what it measures.
+_NO_SETINFO = {"driver_info": None} if hasattr(redis, "DriverInfo") else {"lib_name": None, "lib_version": None}
 
 
 def redis_connection(url: str, options: Options) -> redis.Connection:
@@ -32,9 +34,7 @@ def redis_connection(url: str, options: Options) -> redis.Connection:
         "socket_timeout": options.timeout,
         "socket_connect_timeout": options.timeout,
         "protocol": 2,
-        # Older servers count CLIENT SETINFO as an error, and kvdoctor must not change what it measures.
-        "lib_name": None,
-        "lib_version": None,
+        **_NO_SETINFO,
     }
     if address.scheme in ("rediss", "valkeys"):
         return redis.SSLConnection(ssl_ca_certs=options.ca_file or None, ssl_check_hostname=True, **arguments)

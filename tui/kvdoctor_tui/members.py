@@ -33,6 +33,7 @@ class Health(StrEnum):
 
 
 _RANKS = {health: rank for rank, health in enumerate(Health)}
+_ROLE_RANKS = {role: rank for rank, role in enumerate(Role)}
 
 
 class Gauge(Struct, frozen=True):
@@ -99,7 +100,7 @@ class Roster:
                 members |= {name: _lost(self._members[name]) for name in gone}
         self._given_by = {source.name: self._given_by.get(source.name, []) for source in scene.snapshot.sources}
         self._members = members
-        return sorted(members.values(), key=lambda member: (member.health.rank, member.name))
+        return sorted(members.values(), key=_reading_order)
 
     def _continued(self, member: Member) -> Member:
         earlier = self._members.get(member.key, member)
@@ -110,6 +111,12 @@ class Roster:
             hit_trend=(*earlier.hit_trend, hits)[-TREND_LENGTH:],
             memory_trend=(*earlier.memory_trend, memory)[-TREND_LENGTH:],
         )
+
+
+def _reading_order(member: Member) -> tuple[int, bool, int, str]:
+    """The worst first, a cause before its symptoms, and then along the cache path."""
+    only_symptoms = all(finding.caused_by or finding.severity is Severity.INFO for finding in member.findings)
+    return member.health.rank, only_symptoms, _ROLE_RANKS[member.component.role], member.name
 
 
 def _is_member(component: Component) -> bool:

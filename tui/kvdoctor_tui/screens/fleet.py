@@ -7,6 +7,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
+from kvdoctor.model import Role
 from kvdoctor.units import format_bytes, format_duration
 from kvdoctor_tui.cache_path import cache_path
 from kvdoctor_tui.charts import bar, sparkline
@@ -21,6 +22,8 @@ from kvdoctor_tui.widgets.bars import Hint
 from kvdoctor_tui.widgets.pane import Pane
 from kvdoctor_tui.widgets.table import Column, Table
 
+_SHORT_ROLES = {Role.MP_SERVER: "mp", Role.LEGACY_SERVER: "lm://", Role.COORDINATOR: "coord", Role.UNKNOWN: "?"}
+
 
 def _highest_first(value: Callable[[Member], float | None]) -> Callable[[Member], float | None]:
     return lambda member: None if (number := value(member)) is None else -number
@@ -31,6 +34,10 @@ def _hits(title: str, *tiers: str, needs: int = 0) -> Column[Member]:
         return member.hit_ratio(*tiers)
 
     return Column(title, max(len(title), 4), lambda member: percent(ratio(member)), ratio, right=True, needs=needs)
+
+
+def _role(member: Member) -> Text:
+    return muted(_SHORT_ROLES.get(member.component.role, member.component.role))
 
 
 def _queue(member: Member) -> Text:
@@ -57,12 +64,12 @@ def _time_left(member: Member) -> Text:
 
 _COLUMNS: list[Column[Member]] = [
     Column("HEALTH", 10, lambda member: badge(member.health)),
-    Column("NAME", 16, lambda member: address(member.name), lambda member: member.name, grow=1),
-    Column("ROLE", 13, lambda member: muted(member.component.role), lambda member: member.component.role, needs=96),
+    Column("NAME", 15, lambda member: address(member.name), lambda member: member.name, grow=1),
+    Column("ROLE", 6, _role, lambda member: member.component.role),
     _hits("HIT GPU", "gpu"),
     _hits("EXT", "external", "lmcache"),
-    _hits("L1", "l1", needs=96),
-    _hits("L2", "l2", "store"),
+    _hits("L1", "l1", needs=88),
+    _hits("L2", "l2", "store", needs=88),
     Column(" HIT TREND", 17, lambda member: sparkline(member.hit_trend, 16), right=True, needs=150),
     Column(
         "KV",

@@ -42,7 +42,8 @@ def declared_backend_ignored(component: Component, scene: Scene) -> Verdicts:
             "No setting of the resource is known to correct this. Run the engine in a Deployment of your own with "
             f"{_REMOTE_URL}={declared.value}{alternative}."
         ),
-        certainty=Certainty.OBSERVED,
+        # A manifest with no backend and no pod may be a hand-written alternative that shares the resource's name.
+        certainty=Certainty.OBSERVED if got or component.instances else Certainty.POSSIBLE,
         evidence=[declared.evidence, *actual.evidence],
     )
 

@@ -2,7 +2,7 @@
 
 import yaml
 
-from tests.checks.cases import log, page, together, verify
+from tests.checks.cases import log, page, pod, together, verify
 from tests.support import IN_PROCESS, alarms, engine, found, gaps, report_of
 
 HYPERPOD = {"LMCACHE_REMOTE_URL": "sagemaker-hyperpod://192.0.2.9:9200"}
@@ -180,3 +180,8 @@ def test_a_recovered_fault_is_only_noted():
     verify("fault-recovered", firing=recovered, quiet=log(DEGRADED), missing=engine(), severity="info")
     assert alarms(report_of({"w.log": recovered})) == []
     assert alarms(report_of({"w.log": recovered + log(DEGRADED)})) == ["cache-degraded"]
+
+
+def test_a_backend_that_is_absent_is_certain_only_in_a_pod():
+    assert alarms(report_of({"all": together(endpoint("redis"), engine())})) == []
+    assert alarms(report_of({"all": together(endpoint("redis"), pod(engine()))})) == ["declared-backend-ignored"]

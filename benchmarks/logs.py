@@ -1,10 +1,12 @@
 """What reading a large log costs, against `grep -cE` on the same file, with the fault on its last lines.
 
+The target is held against a grep for five words. A grep for all the fragments that kvdoctor knows is shown beside it.
 The logs repeat the serving lines of a recorded vLLM with LMCache. CPU is user plus system time of the whole command.
 """
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,13 +14,15 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from kvdoctor.upstream.signatures import built_in_signatures
+
 ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "tests/data/captures/vllm-0.32.0/lmcache-inprocess-0.5.6-redis-healthy/vllm.log"
 READY = b"Application startup complete"
 FAULT = b"[2026-03-02 10:00:00,000] LMCache WARNING: HealthMonitor: System unhealthy, entering degraded mode\n"
 FAULT_CHECK = "cache-degraded"
 ERROR = b"(EngineCore pid=7) ERROR 03-02 10:00:00 [serving.py:77] Request cmpl-%08x failed after %d ms\n"
-GREP = ["grep", "-cE", "ERROR|CRITICAL|Traceback|unhealthy|[Ff]ailed"]
+FIVE_WORDS = "ERROR|CRITICAL|Traceback|unhealthy|[Ff]ailed"
 MEGABYTE, MIB = 10**6, 2**20
 MOST_TIMES_GREP, MOST_MIB = 8, 100
 
@@ -55,8 +59,14 @@ def run(command: list[str]) -> Cost:
 def measure(path: Path, repeats: int) -> tuple[Cost, Cost]:
     """The cheapest of several runs of kvdoctor, and of grep."""
     command = [sys.executable, "-m", "kvdoctor", "check", str(path), "--format", "json"]
-    pairs = [(run(command), run([*GREP, str(path)])) for _ in range(repeats)]
+    pairs = [(run(command), run(["grep", "-cE", FIVE_WORDS, str(path)])) for _ in range(repeats)]
     return min(ours for ours, _ in pairs), min(grep for _, grep in pairs)
+
+
+def grep_all_fragments(path: Path) -> Cost:
+    fragments = {fragment for signature in built_in_signatures().lines for fragment in signature.find}
+    pattern = "|".join(re.sub(r"[][(){}.*+?|^$\\]", r"\\\g<0>", fragment) for fragment in sorted(fragments))
+    return run(["grep", "-cE", pattern, str(path)])
 
 
 def main() -> int:
@@ -80,6 +90,8 @@ def main() -> int:
             verdict = "ok" if met else "MISSED" if named else "FAULT NOT FOUND"
             cpu = f"{ours.cpu_seconds:8.2f} s{grep.cpu_seconds:7.2f} s{ratio:6.1f}x"
             print(f"{name:<28}{cpu}{ours.peak_mib:7.0f} MiB  {verdict}")
+            same_job = grep_all_fragments(path).cpu_seconds
+            print(f"{'  grep for all fragments':<38}{same_job:7.2f} s{ours.cpu_seconds / same_job:6.1f}x")
     return int(missed)
 
 

@@ -90,8 +90,7 @@ def _short_prompts(component: Component, scene: Scene, unit: int) -> tuple[float
         below = [bound for bound in bounds if (parse_number(bound) or unit) < unit]
         short = max((window.increase(_PROMPT_BUCKETS, le=bound) for bound in below), default=0)
         # Buckets are coarse, so a low mean with no hit at all counts too.
-        no_hits = not window.increase(_EXTERNAL_HITS) and 0 < mean < unit
-        if short >= _NEARLY_ALL * prompts or no_hits:
+        if 0 < mean < unit and (short >= _NEARLY_ALL * prompts or not window.increase(_EXTERNAL_HITS)):
             return prompts, mean, [window.evidence(_PROMPT_TOKENS), window.evidence(_PROMPTS)]
         return None
     for event in component.logged("lmcache-lookup"):

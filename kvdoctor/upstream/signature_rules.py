@@ -47,7 +47,7 @@ def mistakes(file: SignatureFile, everything: SignatureFile, other_checks: Colle
 
 
 def _line_mistakes(signature: Signature, signatures: dict[str, Signature]) -> Iterator[str]:
-    for name in filter(None, (signature.after, *signature.overrides, *signature.cleared_by)):
+    for name in filter(None, (signature.after, signature.before, *signature.overrides, *signature.cleared_by)):
         if name not in signatures:
             yield f"there is no line {name!r}"
     if signature.check and not (signature.summary and signature.fix):

@@ -31,6 +31,8 @@ class Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Does not count when it is logged as a warning or less, which shows that the process dealt with it."""
     after: str = ""
     """A signature that the same process must have logged before. Its fields are inherited."""
+    before: str = ""
+    """A signature that the same process must not have logged yet."""
     example: str
     """Lines that it matches, which the tests run."""
     written_by: str = ""

@@ -118,3 +118,16 @@ def test_a_program_that_holds_a_message_is_not_a_log():
     program = 'import sys\n\nKNOWN = ["Too many open files", "No available memory for the cache blocks"]\n'
     assert report_of({"triage.py": program}).findings == []
     assert alarms(report_of({"paste.txt": program + START + OUT_OF_MEMORY}))
+
+
+def test_sigterm_is_a_fault_only_before_the_server_is_ready():
+    stopped = "KeyboardInterrupt: terminated\n"
+    assert alarms(report_on_log(START + READY + stopped)) == []
+    assert alarms(report_on_log(START + READY + START + stopped)) == ["start-interrupted"]
+
+
+def test_an_unknown_exception_is_an_alarm_unless_the_server_was_serving():
+    traceback = f'Traceback (most recent call last):\n  File "{SITE}/vllm/config.py", line 7, in load\nKeyError: 7\n'
+    assert "vllm/config.py in load" in found(report_on_log(START + traceback), "log-ends-in-exception").fix
+    assert alarms(report_on_log(START + READY + traceback)) == []
+    assert alarms(report_on_log(START + traceback + READY)) == []

@@ -88,3 +88,7 @@ def test_a_missing_file_is_named():
     result = run("check", "engine.log", "--signatures", "absent.toml")
     assert result.exit_code == 2
     assert "absent.toml: cannot be read" in result.stderr
+
+
+def test_explain_describes_a_site_check():
+    assert "fails over each Sunday" in run("explain", "weights-mount-stale", "--signatures", "site.toml").stdout

@@ -11,6 +11,8 @@ from kvdoctor.readers.logs.tracebacks import Above
 from kvdoctor.upstream.signatures import Signature, known_signatures
 
 ERROR_FRAGMENTS = ("ERROR", "CRITICAL", "FATAL", "Error: ", "Exception: ", "AssertionError")
+_PATTERN_CHARACTERS = 4000
+"""Patterns see only the start of a long line, which bounds the time that they can take."""
 
 Fields = dict[str, str]
 Match = tuple[Signature, Fields]
@@ -40,8 +42,11 @@ class Matcher:
             signature = self._signatures[index]
             if signature.unhandled and is_handled(line):
                 continue
+            if signature.before and earlier(signature.before) is not None:
+                continue
             inherited = earlier(signature.after) if signature.after else {}
-            if inherited is None or not (in_line := _compiled(signature.pattern).search(line)):
+            end = len(line) if signature.literal else _PATTERN_CHARACTERS
+            if inherited is None or not (in_line := _compiled(signature.pattern).search(line, 0, end)):
                 continue
             fields = inherited | in_line.groupdict("")
             if not signature.traceback:

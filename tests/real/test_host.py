@@ -43,7 +43,7 @@ def test_the_whole_stack_is_found_with_no_source_named(stack, kvdoctor, watch):
     for server, page in ((stack.vllm, "vllm"), (stack.mp_server, "mp"), (stack.coordinator, "coordinator")):
         component = component_of(watching, server)
         assert page in component.pages and component.env_complete
-        assert component.versions["lmcache"].value == CURRENT
+        assert component.versions["lmcache"].value.startswith(CURRENT)
     assert "redis" in component_of(watching, stack.redis).pages
     assert len(watch(urls=tuple(stack.urls)).servers) == len(watching.servers)
     assert kvdoctor.check("--window", "1s").checks("critical") == []

@@ -2,14 +2,60 @@
 
 from kvdoctor.checks.base import PROCESSES, Problem, Verdicts, check
 from kvdoctor.effective.scene import Scene
-from kvdoctor.model import UNEXPLAINED, Certainty, Component, Role, Severity
+from kvdoctor.model import UNEXPLAINED, Certainty, Component, LogEvent, Role, Severity
 from kvdoctor.units import plural
 
 _QUOTED_CHARACTERS = 200
+_LONGEST_TRACEBACK = 150
 
 
 def _quote(text: str) -> str:
     return text if len(text) <= _QUOTED_CHARACTERS else f"{text[:_QUOTED_CHARACTERS].rpartition(' ')[0]} ..."
+
+
+def _deaths(component: Component) -> list[LogEvent]:
+    return component.logged("engine-died", "other-engine-died")[:1]
+
+
+def _exception_near(event: LogEvent, component: Component) -> LogEvent | None:
+    exceptions = [each for each in component.logged(UNEXPLAINED) if each.fields["exception"]]
+    return min(exceptions, key=lambda each: abs(each.last_line - (event.origin.line or 0)), default=None)
+
+
+def _failed_start(component: Component) -> tuple[LogEvent, LogEvent] | None:
+    """LMCache's own report of it, and the exception at the end of the traceback that follows."""
+    for failure in component.logged("manager-init-failed"):
+        exception = _exception_near(failure, component)
+        if exception and 0 < (exception.origin.line or 0) - (failure.origin.line or 0) < _LONGEST_TRACEBACK:
+            return failure, exception
+    return None
+
+
+@check(
+    "lmcache-init-failed",
+    title="LMCache failed to start, and the engine runs without it",
+    severity=Severity.CRITICAL,
+    roles=(Role.ENGINE,),
+    needs="The engine's log.",
+    why=(
+        "The failure lasts until a restart while /health stays 200. Up to LMCache 0.4.2 the reason may be blank: "
+        "then it is the controller's instance id or worker ports."
+    ),
+    remedy="Fix the cause and restart the engine. With the engine's manifest or script, kvdoctor tells which it is.",
+    explains=("engine-crashed",),
+)
+def lmcache_init_failed(component: Component, scene: Scene) -> Verdicts:
+    if found := _failed_start(component):
+        failure, exception = found
+        yield Problem(
+            summary=(
+                f'LMCache failed to start with "{_quote(exception.fields["message"])}", so the engine caches nothing '
+                "while /health stays 200."
+            ),
+            fix="Fix that exception, and restart the engine: LMCache does not try again.",
+            certainty=Certainty.OBSERVED,
+            evidence=[failure.evidence, exception.evidence],
+        )
 
 
 @check(
@@ -27,9 +73,8 @@ def _quote(text: str) -> str:
     ),
 )
 def engine_crashed(component: Component, scene: Scene) -> Verdicts:
-    for death in component.logged("engine-died", "other-engine-died")[:1]:
-        exceptions = [event for event in component.logged(UNEXPLAINED) if event.fields["exception"]]
-        nearest = min(exceptions, key=lambda event: abs(event.last_line - (death.origin.line or 0)), default=None)
+    for death in _deaths(component):
+        nearest = _exception_near(death, component)
         verb = "failed to start" if "start" in death.text or "initialization" in death.text else "died"
         yield Problem(
             summary=f"The engine {verb}" + (f": {_quote(nearest.fields['message'])}" if nearest else "."),
@@ -51,7 +96,9 @@ def engine_crashed(component: Component, scene: Scene) -> Verdicts:
     remedy="Read the lines. A site signature can teach kvdoctor what they mean.",
 )
 def unexplained_error(component: Component, scene: Scene) -> Verdicts:
-    events = sorted(component.logged(UNEXPLAINED), key=lambda event: not event.fields["exception"])
+    quoted = [*(_failed_start(component) or ()), *(_exception_near(death, component) for death in _deaths(component))]
+    unquoted = (event for event in component.logged(UNEXPLAINED) if event not in quoted)
+    events = sorted(unquoted, key=lambda event: not event.fields["exception"])
     if events:
         others = f", and {plural(len(events) - 1, 'other kind')} of error" if len(events) > 1 else ""
         yield Problem(

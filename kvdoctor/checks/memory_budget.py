@@ -1,13 +1,16 @@
 """Cache tiers, times their ranks, against the memory that there is."""
 
+import math
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from kvdoctor.checks.base import Problem, Verdicts, check
 from kvdoctor.checks.wording import on_kubernetes, predicted_if, shown
 from kvdoctor.effective.budget import Tier, memory_tiers
 from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Action, Amount, Change, Component, Role, Severity
-from kvdoctor.units import format_bytes
+from kvdoctor.units import GIB, format_bytes
 
 CACHES = (Role.ENGINE, Role.MP_SERVER, Role.STORE)
 _OOM_EFFECTS = (
@@ -40,14 +43,14 @@ def _overflow(
     outcome = "" if total > room.size else f", which leaves {format_bytes(room.size - total)} for everything else"
     fits = tier.largest_within(usable - (total - tier.total))
     lower = f"Lower {tier.title} to at most {fits}, or raise" if fits else "Raise"
-    needed = format_bytes(total / (1 - scene.thresholds.memory_headroom))
+    needed = total / (1 - scene.thresholds.memory_headroom)
     setting = tier.setting
     yield Problem(
         summary=(
             f"{tier.title}{'' if setting else ' (by default)'} takes {tier.arithmetic} of memory{beside}, and {what} "
             f"is {format_bytes(room.size)}{outcome}.{caveat}"
         ),
-        fix=f"{lower} {what} to at least {needed}.",
+        fix=f"{lower} {what} to at least {format_bytes(math.ceil(needed / GIB) * GIB if needed > GIB else needed)}.",
         certainty=predicted_if(least > usable),
         evidence=[
             *tier.evidence,
@@ -107,7 +110,8 @@ def exceeds_request(component: Component, scene: Scene) -> Verdicts:
     if request and not component.container.memory_limit:
         for problem in _overflow(component, _in_same_container(component, scene), request, "the memory request", scene):
             if problem.severity is None:
-                yield problem
+                risk = "With no limit, the scheduler can overfill the node."
+                yield replace(problem, summary=f"{problem.summary} {risk}")
 
 
 @check(

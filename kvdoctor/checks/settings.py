@@ -61,6 +61,7 @@ def setting_unknown(component: Component, scene: Scene) -> Verdicts:
     config = scene.in_process(component)
     if not config:
         return
+    yield from _of_old_releases(config)
     unknown = [
         entry for entry in config.unrecognised if not _is_harmless(entry, config) and not entry.key.startswith("mp.")
     ]
@@ -98,6 +99,27 @@ def setting_unknown(component: Component, scene: Scene) -> Verdicts:
             changes=[
                 Change(Action.RENAME, entry.setting.name, name, entry.setting.origin) for entry, name in renames.items()
             ],
+        )
+
+
+def _of_old_releases(config: LMCacheConfig) -> Verdicts:
+    """With no version to go by, the names that only old releases read."""
+    last = {entry: key.until for entry in config.entries if (key := config.keys.get(entry.key)) and key.until}
+    if last and not config.version:
+        successors = {entry: catalog.dead_aliases(None).get(entry.key) or SUCCESSORS.get(entry.key) for entry in last}
+        advice = [
+            f"use {_spelt_for(entry.layer, key)} for {entry.setting.title}" if key else f"remove {entry.setting.title}"
+            for entry, key in successors.items()
+        ]
+        yield Problem(
+            summary=(
+                f"No LMCache after {format_version(max(last.values()))} reads "
+                f"{listing([entry.setting.title for entry in last])}."
+            ),
+            fix=f"On a later release, {listing(advice)}.",
+            certainty=Certainty.POSSIBLE,
+            evidence=[entry.setting.evidence for entry in last],
+            key="retired",
         )
 
 

@@ -29,8 +29,13 @@ def parse_requirement(text: str) -> tuple[str, str] | None:
 
 
 def is_pip_install(words: Sequence[str]) -> bool:
+    # A function from a library that is not among the inputs is known only by its name.
+    if words and re.search(r"pip\d*[_-]install$", words[0]):
+        return True
     if "install" not in words[1:6] or words[0] in ("echo", "printf"):
         return False
+    if words[0] == UNKNOWN and "--no-deps" in words:
+        return True
     return any(re.fullmatch(r"pip[\d.]*", executable_name(word)) for word in words[: words.index("install", 1)])
 
 
@@ -44,7 +49,7 @@ def read_pip_install(
     versions: dict[str, Setting] = {}
     upgrades = not {"-U", "--upgrade", "--force-reinstall"}.isdisjoint(words)
     wanted: list[Argument] = []
-    for position in range(words.index("install") + 1, len(words)):
+    for position in range(words.index("install") + 1 if "install" in words else 1, len(words)):
         argument, previous = arguments[position], words[position - 1]
         if previous not in ("-r", "--requirement"):
             wanted += [] if _TAKES_VALUE.fullmatch(previous) else [argument]

@@ -321,3 +321,9 @@ def test_usage_reporting_off(version, flag):
         missing=launch(f'{registered} --no-l1-use-lazy "$@"', version=version),
         says=[flag],
     )
+
+
+@pytest.mark.parametrize("installer", ["site_pip_install", "$PIP install"])
+def test_no_deps_through_an_installer_that_is_defined_elsewhere(installer):
+    text = script("source unseen.sh", f"{installer} --no-deps lmcache==0.5.5", mp_server())
+    assert alarms(report_of({"s": text})) == ["runtime-dependencies-skipped"]

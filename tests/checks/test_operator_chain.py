@@ -185,3 +185,10 @@ def test_a_recovered_fault_is_only_noted():
 def test_a_backend_that_is_absent_is_certain_only_in_a_pod():
     assert alarms(report_of({"all": together(endpoint("redis"), engine())})) == []
     assert alarms(report_of({"all": together(endpoint("redis"), pod(engine()))})) == ["declared-backend-ignored"]
+
+
+def test_a_failed_start_quotes_its_exception_once():
+    failed = log("Failed to initialize LMCacheManager components: Traceback (most recent call last):", level="ERROR")
+    text = f'{failed}  File "a.py", line 1, in f\nOddError: no luck\n'
+    verify("lmcache-init-failed", firing=text, quiet=log(STARTED), missing=engine(), says=["OddError: no luck"])
+    assert not found(report_of({"w.log": text}), "unexplained-error")

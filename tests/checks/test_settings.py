@@ -185,3 +185,8 @@ def test_a_sound_engine_has_no_finding_at_all():
 )
 def test_odd_settings_that_lose_nothing_are_no_alarm(env):
     assert alarms(report_of({"e": engine(env=env)})) == []
+
+
+def test_names_of_old_releases_are_possible_faults_when_the_version_is_unknown():
+    finding = found(report_of({"e": engine(version="next", env={"LMCACHE_CONTROLLER_URL": "c:1"})}), "setting-unknown")
+    assert (finding.certainty, "LMCACHE_CONTROLLER_PULL_URL" in finding.fix) == ("possible", True)

@@ -71,7 +71,7 @@ def _require_torch(device: str) -> None:
 
     if importlib.util.find_spec("torch"):
         return
-    missing = "no torch: run kvdoctor in the engine's own environment, or install kvdoctor[gpu]"
+    missing = "no torch: run kvdoctor in the engine's own environment, or install torch beside it"
     try:
         if device != "cpu":
             with chosen_cards(device):

@@ -57,15 +57,11 @@ def target_unreachable(component: Component, scene: Scene) -> Verdicts:
         if isinstance(contact, Gap):
             yield contact
             continue
-        orphans = [
-            each for each in scene.topology.in_scope(component, Role.ENGINE) if scene.engine(each).mode is Mode.MP
-        ]
-        likely_mp = (
-            component.role is Role.UNKNOWN and orphans and not scene.topology.in_scope(component, Role.MP_SERVER)
-        )
+        likely_mp = component.role is Role.UNKNOWN and not scene.topology.in_scope(component, Role.MP_SERVER)
+        orphan = scene.engine_in_mode(component, Mode.MP) if likely_mp else None
         yield Problem(
             summary=f"{contact.address} is unreachable: {contact.detail}."
-            + (f" If it is the MP server of {orphans[0].name}, that engine now caches nothing." if likely_mp else ""),
+            + (f" If it is the MP server of {orphan.name}, that engine now caches nothing." if orphan else ""),
             fix=(
                 "Check that the process is running and listens on that address; its log or the kernel's says why it "
                 "stopped."

@@ -120,9 +120,9 @@ def _serves_a_cache(store: Component, scene: Scene) -> bool:
     """A deployment may run a Redis for something else altogether."""
     if scene.clients(store) or scene.neighbours(store, Role.MP_SERVER):
         return True
-    engines = scene.topology.in_scope(store, Role.ENGINE)
-    unresolved = any(scene.engine(each).mode is Mode.UNKNOWN for each in engines)
-    return not store.scope.startswith("cluster") and (unresolved or not engines)
+    has_engines = any(scene.topology.each_in_scope(store, Role.ENGINE))
+    unresolved = scene.engine_in_mode(store, Mode.UNKNOWN) is not None
+    return not store.scope.startswith("cluster") and (unresolved or not has_engines)
 
 
 @check(

@@ -2,12 +2,15 @@
 
 import difflib
 import re
+from collections import defaultdict
+from functools import lru_cache
 
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
 from kvdoctor.checks.wording import release, shown
 from kvdoctor.effective.engine import Mode
 from kvdoctor.effective.lmcache import PREFIX, Entry, Layer, LMCacheConfig
 from kvdoctor.effective.scene import Scene
+from kvdoctor.effective.topology import beside
 from kvdoctor.model import Action, Certainty, Change, Component, Role, Setting, Severity
 from kvdoctor.units import GIB, listing, parse_binary_size
 from kvdoctor.upstream import lmcache_catalog as catalog
@@ -33,8 +36,12 @@ def _meant_key(entry: Entry, config: LMCacheConfig) -> str | None:
     known = catalog.dead_aliases(config.version).get(entry.key) or SUCCESSORS.get(written) or written
     if known in config.keys:
         return known
-    close = difflib.get_close_matches(written, config.keys, 1, 0.85)
-    return close[0] if close and entry.key not in catalog.config_keys(None) else None
+    return _closest_key(written, tuple(config.keys)) if entry.key not in catalog.config_keys(None) else None
+
+
+@lru_cache(maxsize=256)
+def _closest_key(written: str, keys: tuple[str, ...]) -> str | None:
+    return next(iter(difflib.get_close_matches(written, keys, 1, 0.85)), None)
 
 
 def _is_harmless(entry: Entry, config: LMCacheConfig) -> bool:
@@ -208,6 +215,23 @@ def _corrected(entry: Entry, kind: str) -> str:
     return f"{size / GIB:g}" if kind == "float" else str(size) if kind == "int" else ""
 
 
+def _holders(scene: Scene) -> dict[tuple[str, Setting], list[Component]]:
+    """The components that were given each variable, by scope."""
+    holders = defaultdict(list)
+    for component in scene.snapshot.components:
+        for setting in component.env:
+            holders[component.scope, setting].append(component)
+    return holders
+
+
+def _is_meant_for_another(setting: Setting, component: Component, scene: Scene) -> bool:
+    """A script exports its variables to everything that it starts, so one reader among them is enough."""
+    return any(
+        scene.in_process(other) or (component.role, other.role) == (Role.ENGINE, Role.MP_SERVER)
+        for other in beside(component, scene.once(_holders).get((component.scope, setting), []))
+    )
+
+
 @check(
     "setting-not-read",
     title="In-process settings are given to a process that never reads them",
@@ -232,14 +256,7 @@ def setting_not_read(component: Component, scene: Scene) -> Verdicts:
         and entry.key in config.keys
         and not catalog.is_other_variable(entry.setting.name, config.version)
     } | ({"config_file": config.file} if config.file else {})
-    readers = [each for each in scene.topology.in_scope(component, Role.ENGINE) if scene.in_process(each)]
-    # A script exports its variables to everything that it starts, so one reader among them is enough.
-    unread = {key: setting for key, setting in unread.items() if not any(setting in reader.env for reader in readers)}
-    if component.role is Role.ENGINE:
-        servers = scene.topology.in_scope(component, Role.MP_SERVER)
-        unread = {
-            key: setting for key, setting in unread.items() if not any(setting in server.env for server in servers)
-        }
+    unread = {key: setting for key, setting in unread.items() if not _is_meant_for_another(setting, component, scene)}
     if not unread:
         return
     names = listing([setting.title for setting in unread.values()])

@@ -1,11 +1,12 @@
 """How busy an engine is, from its metrics or else from the status lines of its log."""
 
+from collections import defaultdict
 from statistics import median
 
 from msgspec import Struct
 
 from kvdoctor.effective.metrics import Metrics, Window, sample_evidence
-from kvdoctor.model import Component, Evidence, LogEvent, Scrape
+from kvdoctor.model import Component, Evidence, LogEvent, Sample, Scrape
 
 # The gauges of KV usage, running requests and waiting requests.
 _GAUGES = (
@@ -52,28 +53,30 @@ def _scheduler(labels: dict[str, str]) -> str:
 
 
 def _measured(history: list[Scrape], gauges: tuple[str, str, str]) -> list[Load]:
+    readings = {gauge: [_by_scheduler(scrape, gauge) for scrape in history] for gauge in gauges}
+
     def typical(gauge: str, scheduler: str) -> float:
         # The lower median: of two readings, both must be high.
-        values = sorted(_value(scrape, gauge, scheduler) for scrape in history)
+        values = sorted(max((sample.value for sample in each[scheduler]), default=0) for each in readings[gauge])
         return values[(len(values) - 1) // 2]
 
-    latest = history[-1]
     found = []
-    for scheduler in dict.fromkeys(_scheduler(sample.labels) for sample in latest.series[gauges[0]]):
+    for scheduler in readings[gauges[0]][-1]:
         usage, running, waiting = (typical(gauge, scheduler) for gauge in gauges)
         evidence = [
-            sample_evidence(latest.origin, gauge, sample, "engine")
+            sample_evidence(history[-1].origin, gauge, sample, "engine")
             for gauge in gauges
-            for sample in latest.series.get(gauge, [])
-            if _scheduler(sample.labels) == scheduler
+            for sample in readings[gauge][-1][scheduler]
         ]
         found.append(Load(scheduler, usage, running, waiting, evidence))
     return found
 
 
-def _value(scrape: Scrape, gauge: str, scheduler: str) -> float:
-    samples = scrape.series.get(gauge, [])
-    return max((sample.value for sample in samples if _scheduler(sample.labels) == scheduler), default=0)
+def _by_scheduler(scrape: Scrape, gauge: str) -> dict[str, list[Sample]]:
+    samples = defaultdict(list)
+    for sample in scrape.series.get(gauge, []):
+        samples[_scheduler(sample.labels)].append(sample)
+    return samples
 
 
 def _logged(event: LogEvent) -> Load | None:

@@ -5,6 +5,9 @@ from msgspec import Struct
 from kvdoctor.model import Component, Evidence, Origin, Sample, Scrape
 from kvdoctor.units import format_duration
 
+START_TOLERANCE = 2
+"""Seconds by which two readings of one process may differ on when it started."""
+
 
 def matching(scrape: Scrape, name: str, labels: dict[str, str]) -> list[Sample]:
     samples = scrape.series.get(name, [])
@@ -17,7 +20,7 @@ def total(scrape: Scrape, name: str, **labels: str) -> float:
 
 def same_process(earlier: Scrape, later: Scrape) -> bool:
     """Whether `later` continues `earlier`: the same start time, and no counter fell."""
-    if earlier.started and later.started and abs(earlier.started - later.started) > 2:
+    if earlier.started and later.started and abs(earlier.started - later.started) > START_TOLERANCE:
         return False
     counters = (name for name in earlier.series if name.endswith("_total") and name in later.series)
     return all(total(later, name) >= total(earlier, name) for name in counters)

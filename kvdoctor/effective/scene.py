@@ -11,7 +11,7 @@ from kvdoctor.effective.addresses import THIS_MACHINE, Link, Protocol, find_link
 from kvdoctor.effective.engine import Engine, Mode
 from kvdoctor.effective.lmcache import LMCacheConfig
 from kvdoctor.effective.metrics import Metrics
-from kvdoctor.effective.topology import Route, Topology
+from kvdoctor.effective.topology import Route, Topology, beside
 from kvdoctor.model import Component, Machine, Platform, Role, Snapshot
 from kvdoctor.options import Options, Thresholds
 
@@ -65,6 +65,10 @@ class Scene:
         workloads = sorted(self.related.get(component.workload, ()))
         return [other for workload in workloads for other in self.replicas[workload] if other.role in roles]
 
+    def engine_in_mode(self, component: Component, mode: Mode) -> Component | None:
+        """The first engine of that mode that may run beside it."""
+        return next(beside(component, self._by_mode.get((component.scope, mode), [])), None)
+
     def machine(self, component: Component) -> Machine | None:
         """The machine that it runs on. A pod's node is not assumed to be the machine that a paste describes."""
         nodes = {instance.node for instance in component.instances}
@@ -96,6 +100,14 @@ class Scene:
             for server in {end: None for route in self.routes(component) for end, _ in route.ends}:
                 clients[server].append(component)
         return clients
+
+    @cached_property
+    def _by_mode(self) -> dict[tuple[str, Mode], list[Component]]:
+        engines = defaultdict(list)
+        for component in self.snapshot.components:
+            if component.role is Role.ENGINE:
+                engines[component.scope, self.engine(component).mode].append(component)
+        return engines
 
     def _config(self, component: Component) -> LMCacheConfig:
         return LMCacheConfig(self.engine(component))

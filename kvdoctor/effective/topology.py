@@ -1,7 +1,7 @@
 """Which components an address leads to, and which can therefore affect one another."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from msgspec import Struct
@@ -24,6 +24,11 @@ class Route(Struct, frozen=True):
 def coexist(first: Component, second: Component) -> bool:
     """False for two arms of one script, of which only one ever runs."""
     return first.origin.source != second.origin.source or first.scenario == second.scenario
+
+
+def beside(component: Component, others: Iterable[Component]) -> Iterator[Component]:
+    """Those of them that may run at the same time as it."""
+    return (other for other in others if other is not component and coexist(component, other))
 
 
 class Topology:
@@ -54,8 +59,12 @@ class Topology:
 
     def in_scope(self, component: Component, *roles: Role) -> list[Component]:
         """The other components of these roles that may run at the same time."""
+        return list(self.each_in_scope(component, *roles))
+
+    def each_in_scope(self, component: Component, *roles: Role) -> Iterator[Component]:
+        """For a question that the first of thousands can answer."""
         found = (other for role in roles for other in self._by_role.get((component.scope, role), []))
-        return [other for other in found if other is not component and coexist(component, other)]
+        return beside(component, found)
 
     def on_network(self, component: Component) -> list[Component]:
         """The other components with which it certainly shares ports and loopback."""
@@ -81,7 +90,7 @@ class Topology:
             # It is usually named by the node's address, which no file holds.
             servers = self.in_scope(component, Role.MP_SERVER)
             candidates = [
-                each for each in servers if link.address.port in (found.port for found in self.listeners(each))
+                each for each in servers if any(found.port == link.address.port for found in self.listeners(each))
             ]
         ends: list[tuple[Component, Listener | None]] = []
         for candidate in candidates:
@@ -152,7 +161,7 @@ class Topology:
                 found += [other for other in in_scope if _on_host_network(other) and other not in found]
         else:
             found = [other for other in self._by_host.get(host, []) if other.scope == component.scope or other.contact]
-        return [other for other in found if other is not component and coexist(component, other)]
+        return list(beside(component, found))
 
 
 def same_namespace(first: str, second: str) -> bool:

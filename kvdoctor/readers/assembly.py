@@ -1,6 +1,6 @@
 """Joining what the files of a folder say: a log to its manifest, a config file to the process that names it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
@@ -101,10 +101,13 @@ def _attach_config_files(files: list[ConfigFile], processes: list[Component]) ->
     paths: dict[str, set[str]] = defaultdict(set)
     for program, path in (named for process in processes for named in named_config_files(process)):
         paths[program].add(path)
+    shelves: dict[str, _Shelf] = defaultdict(_Shelf)
+    for each in files:
+        shelves[each.program].add(each)
     for process in processes:
         for program, path in named_config_files(process):
-            candidates = [each for each in files if each.program == program]
-            file = _named_file(candidates, path, process)
+            candidates = shelves[program].files
+            file = shelves[program].find(path, process)
             if not file and len(candidates) == len(paths[program]) == 1 and is_unnamed(candidates[0]):
                 file = candidates[0]  # The one pasted config, for the one path that is named.
             if file and (program != "lmcache" or process.config is None):
@@ -112,8 +115,9 @@ def _attach_config_files(files: list[ConfigFile], processes: list[Component]) ->
                 unread.pop(file, None)
     stand_ins = []
     unknown = [each for each in processes if each.role is Role.ENGINE and each.basis is Basis.SIGNALS]
+    unread_counts = Counter(each.program for each in unread)
     for file in unread:
-        alone = sum(each.program == file.program for each in unread) == 1
+        alone = unread_counts[file.program] == 1
         if alone and len(unknown) == 1 and (file.program != "lmcache" or unknown[0].config is None):
             attach_config(unknown[0], file)
             continue
@@ -126,18 +130,30 @@ def _attach_config_files(files: list[ConfigFile], processes: list[Component]) ->
     return stand_ins
 
 
-def _named_file(files: list[ConfigFile], path: str, process: Component) -> ConfigFile | None:
-    covering = [mount for mount in process.container.mounts if f"{path}/".startswith(f"{mount.path}/")]
-    mount = max(covering, key=lambda each: len(each.path), default=None)
-    name = PurePosixPath(outside_path(process, path)).name
-    if mount and mount.kind is MountKind.CONFIG:
-        held = [
-            file for file in files if file.volume == mount.source and same_namespace(file.namespace, process.namespace)
-        ]
-        if len(held) == 1:
-            return held[0]
-        files = held or files
-    else:
-        files = [file for file in files if not file.volume] or files
-    named = [file for file in files if file.filename == name]
-    return named[0] if len(named) == 1 else None
+class _Shelf:
+    """The config files of one program."""
+
+    def __init__(self) -> None:
+        self.files: list[ConfigFile] = []
+        self._by_volume: dict[str, list[ConfigFile]] = defaultdict(list)
+        self._by_name: dict[str, list[ConfigFile]] = defaultdict(list)
+
+    def add(self, file: ConfigFile) -> None:
+        self.files.append(file)
+        self._by_volume[file.volume].append(file)
+        self._by_name[file.filename].append(file)
+
+    def find(self, path: str, process: Component) -> ConfigFile | None:
+        covering = [mount for mount in process.container.mounts if f"{path}/".startswith(f"{mount.path}/")]
+        mount = max(covering, key=lambda each: len(each.path), default=None)
+        name = PurePosixPath(outside_path(process, path)).name
+        named = self._by_name[name]
+        if mount and mount.kind is MountKind.CONFIG:
+            held = [file for file in self._by_volume[mount.source] if same_namespace(file.namespace, process.namespace)]
+            if len(held) == 1:
+                return held[0]
+            if held:
+                named = [file for file in held if file.filename == name]
+        elif self._by_volume[""]:
+            named = [file for file in named if not file.volume]
+        return named[0] if len(named) == 1 else None

@@ -1,17 +1,21 @@
 """Giving package lists and variable files to the processes that they describe."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import PurePath
 
 from kvdoctor.launch.images import image_versions
 from kvdoctor.model import Basis, Component, Role
-from kvdoctor.readers.joining import best_matches
+from kvdoctor.readers.joining import Namesakes
 
 _ENGINE_VARIABLES = ("LMCACHE_", "VLLM_", "SM_VLLM_", "AIBRIX_KV_CACHE_")
 
 
 def apply_contexts(contexts: list[Component], processes: list[Component]) -> list[Component]:
     """Each describes the processes that it is named after, or else all of them. Returns those that describe none."""
-    targets = [(context, _described(context, processes)) for context in contexts]
+    python = [each for each in processes if each.role not in (Role.STORE, Role.DAEMON)]
+    eligible = cache(partial(_eligible, python))
+    targets = [(context, _described(context, python, eligible)) for context in contexts]
     for context, matches in sorted(targets, key=lambda pair: len(pair[1])):
         for process in matches:
             # A package list of a bare machine says nothing of a container whose image has a version.
@@ -52,19 +56,24 @@ def _is_of_router(context: Component) -> bool:
     return any("router" in name.lower() for name in (PurePath(context.origin.source).name, *context.hostnames))
 
 
-def _described(context: Component, processes: list[Component]) -> list[Component]:
-    python = [each for each in processes if each.role not in (Role.STORE, Role.DAEMON)]
+def _described(context: Component, python: list[Component], eligible: Callable[..., Namesakes]) -> list[Component]:
     if "chart" in context.versions:
         released = [each for each in python if any(f"{name}-" in each.name for name in context.hostnames)]
         return released or python
-    if _is_of_router(context):
+    kind = (_is_of_router(context), "vllm-router" in context.versions, bool(context.container.image))
+    return eligible(*kind).best_matches(context)
+
+
+def _eligible(python: list[Component], of_router: bool, lists_router: bool, builds_image: bool) -> Namesakes:
+    """The processes that a context of this kind can describe."""
+    if of_router:
         python = [each for each in python if each.role is Role.ROUTER]
-    elif "vllm-router" not in context.versions:
+    elif not lists_router:
         python = [each for each in python if each.role is not Role.ROUTER or not each.container.image]
-    if context.container.image:
+    if builds_image:
         # A Dockerfile can be the source of a private image only.
         python = [each for each in python if each.basis is Basis.SIGNALS or _has_private_image(each)]
-    return best_matches(context, python)
+    return Namesakes(python)
 
 
 def _has_private_image(process: Component) -> bool:

@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import PurePath
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from kvdoctor.effective.metrics import same_process
 from kvdoctor.model import Component, Machine, Platform, Role
+from kvdoctor.readers.replicas import Replicas
 
-_IDENTIFYING_FLAGS = ("port", "model", "instance-id")
+T = TypeVar("T")
+
 _COMMON_WORDS = frozenset(
     {"log", "logs", "txt", "out", "json", "yaml", "yml", "sh", "prom", "metrics", "pip", "freeze", "list", "env"}
 )
@@ -23,23 +26,27 @@ _ROLE_WORDS = {
 
 def join_signals(launches: list[Component], signals: list[Component]) -> list[Component]:
     """The launches with their signals merged in, then the signals whose launch is not among the inputs."""
-    started: dict[Component, list[Component]] = {launch: [] for launch in launches}
-    unlaunched: list[Component] = []
+    started = {launch: Replicas() for launch in launches}
+    unlaunched = Replicas()
     index = _Launches(launches)
     # Those of unknown role come last, so that they find the others in place.
     for signal in sorted(signals, key=lambda each: each.role is Role.UNKNOWN):
         launch = index.launch_of(signal)
         replicas = started[launch] if launch else unlaunched
-        same = [each for each in replicas if _can_be_same(each, signal)]
-        if signal.role is Role.UNKNOWN and len(same) > 1:
-            same = best_matches(signal, same)
-            same = same if len(same) == 1 else []
+        same = _same_process(signal, replicas)
         if same:
-            merge(same[0], signal)
-        else:
-            replicas.append(signal)
-    _group_replicas(unlaunched)
-    return [each for launch, replicas in started.items() for each in _with_signals(launch, replicas)] + unlaunched
+            merge(same, signal)
+        replicas.put(same or signal)
+    _group_replicas(list(unlaunched))
+    launched = [each for launch, replicas in started.items() for each in _with_signals(launch, list(replicas))]
+    return [*launched, *unlaunched]
+
+
+def _same_process(signal: Component, replicas: Replicas) -> Component | None:
+    if signal.role is not Role.UNKNOWN:
+        return next(replicas.matching(signal), None)
+    best = Namesakes(list(replicas.matching(signal))).best_matches(signal)
+    return best[0] if len(best) == 1 else None
 
 
 def merge(component: Component, signal: Component) -> None:
@@ -64,11 +71,27 @@ def merge(component: Component, signal: Component) -> None:
     component.machine = _merged_machine(component.machine, signal.machine)
 
 
-def best_matches(described: Component, processes: list[Component]) -> list[Component]:
-    """The processes that share the most words with a file's or a stream's name: all of them, if none shares any."""
-    words = _file_words(described)
-    scores = [len(words & _names(process)) for process in processes]
-    return [process for process, score in zip(processes, scores, strict=True) if score == max(scores)]
+class Namesakes:
+    """Processes, by the words in their names."""
+
+    def __init__(self, processes: list[Component]) -> None:
+        self._processes = processes
+        self._positions: dict[str, list[int]] = defaultdict(list)
+        for position, process in enumerate(processes):
+            for word in _names(process):
+                self._positions[word].append(position)
+
+    def best_matches(self, described: Component) -> list[Component]:
+        """Those that share the most words with a file's or a stream's name: all of them, if none shares any."""
+        sharing = (self._positions[word] for word in _file_words(described))
+        best = _most_often([each for each in sharing if len(each) < len(self._processes)])
+        return [self._processes[position] for position in sorted(best)] or self._processes
+
+
+def _most_often(groups: Iterable[Iterable[T]]) -> set[T]:
+    scores = Counter(chain.from_iterable(groups))
+    best = max(scores.values(), default=0)
+    return {member for member, score in scores.items() if score == best}
 
 
 def _file_words(described: Component) -> set[str]:
@@ -118,10 +141,7 @@ class _Launches:
             candidates = candidates & self._index[key] or candidates
         # A word that all of them have tells none from another.
         sharing = (candidates & self._index["word", word] for word in _file_words(signal))
-        scores = Counter(chain.from_iterable(each for each in sharing if len(each) < len(candidates)))
-        if scores:
-            best = max(scores.values())
-            candidates = {launch for launch, score in scores.items() if score == best}
+        candidates = _most_often([each for each in sharing if len(each) < len(candidates)]) or candidates
         first = next(iter(candidates), None)
         if not first or any(each.workload != first.workload for each in candidates) or _is_stranger(signal, first):
             return None
@@ -137,20 +157,6 @@ def _is_stranger(signal: Component, launch: Component) -> bool:
     named = launch.platform is Platform.DOCKER and launch.hostnames and signal.hostnames
     unnamed_there = not any(name in stream for name in launch.hostnames for stream in signal.hostnames)
     return bool(named) and signal.role is Role.UNKNOWN and unnamed_there
-
-
-def _can_be_same(first: Component, second: Component) -> bool:
-    if Role.UNKNOWN not in (first.role, second.role) and first.role is not second.role:
-        return False
-    if first.hostnames and second.hostnames and first.hostnames != second.hostnames:
-        return False
-    for name in _IDENTIFYING_FLAGS:
-        one, other = first.reported_flags.get(name), second.reported_flags.get(name)
-        if one and other and one.value != other.value:
-            return False
-    return all(
-        same_process(first.pages[name][-1], page[0]) for name, page in second.pages.items() if name in first.pages
-    )
 
 
 def _with_signals(launch: Component, replicas: list[Component]) -> list[Component]:

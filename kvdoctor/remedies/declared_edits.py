@@ -6,7 +6,7 @@ from itertools import islice
 
 from kvdoctor.diagnosis import diagnose
 from kvdoctor.model import Finding, Severity, Snapshot
-from kvdoctor.remedies.case import Case
+from kvdoctor.remedies.case import Baseline, Case
 from kvdoctor.remedies.editing.editor import Editor, Edits, Workspace
 from kvdoctor.remedies.editing.intent import Intent
 from kvdoctor.remedies.work import NoSafeChange, NotCured
@@ -25,10 +25,15 @@ class DeclaredEdits:
         self._before: dict[str, Finding] = {}
         self._was_declared = False
 
-    def choose(self) -> Edits:
+    def baseline(self) -> Baseline:
+        declared = Editor(self._workspace, self._intents).before
+        return Baseline(declared, self._findings(declared))
+
+    def choose(self, baseline: Baseline | None = None) -> Edits:
         """The first that cures the fault and brings no other, or else only a warning. Raises NoSafeChange."""
-        editor = Editor(self._workspace, self._intents)
-        self._before = self._findings(editor.before)
+        baseline = baseline or self.baseline()
+        editor = Editor(self._workspace, self._intents, baseline.declared)
+        self._before = baseline.findings
         if self._was_declared and self._finding_id not in self._before:
             return {}  # An earlier remedy has cured it.
         self._was_declared = self._finding_id in self._before

@@ -98,7 +98,10 @@ class FileWork(Work):
         scopes |= {each.scope for name in case.finding.components for each in case.by_name.get(name, [])}
         self._files = Files(case.options, scopes)
         self._edits = DeclaredEdits(case, self._files, self._intents, case.finding.id)
-        self.steps = self.plan()
+        reading = (frozenset(scopes), frozenset(change.name for change in changes))
+        if reading not in case.baselines:
+            case.baselines[reading] = self._edits.baseline()
+        self.steps = self._files.steps(self._edits.choose(case.baselines[reading]))
         if not self.steps:
             raise NoSafeChange("the files are right already; what runs was not started from them")
 

@@ -1,6 +1,7 @@
 """Deciding how each finding's changes can be made: in a file, in a cluster, on a server, or by hand."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from functools import partial
 
 from kvdoctor.effective.scene import Scene
@@ -8,7 +9,7 @@ from kvdoctor.errors import KvdoctorError
 from kvdoctor.model import Action, Change, Component, Finding, Report, Snapshot
 from kvdoctor.options import Options
 from kvdoctor.redaction import Redactor
-from kvdoctor.remedies.case import Case
+from kvdoctor.remedies.case import Baseline, Case
 from kvdoctor.remedies.diffs import diff_of
 from kvdoctor.remedies.remedy import Remedy
 from kvdoctor.remedies.work import NoSafeChange, Work
@@ -38,6 +39,7 @@ class Planner:
         self._snapshot = snapshot
         self._options = options
         self._redactor = Redactor(snapshot)
+        self._baselines: dict[Hashable, Baseline] = {}
         self._by_name: dict[str, list[Component]] = defaultdict(list)
         for component in snapshot.components:
             self._by_name[self._redactor.text(component.name)].append(component)
@@ -52,7 +54,7 @@ class Planner:
         ]
 
     def _remedy(self, finding: Finding) -> Remedy:
-        case = Case(finding, self._snapshot, self._options, self._redactor, self._by_name)
+        case = Case(finding, self._snapshot, self._options, self._redactor, self._by_name, self._baselines)
         title = self._redactor.text(_title(finding.changes)) if finding.changes else finding.summary
         remedy = partial(Remedy, finding=finding.id, check=finding.check, subject=finding.subject, title=title)
         if not finding.changes:

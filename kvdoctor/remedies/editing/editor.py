@@ -29,11 +29,12 @@ class Workspace(ABC):
 
 
 class Editor:
-    def __init__(self, workspace: Workspace, intents: Sequence[Intent]) -> None:
+    def __init__(self, workspace: Workspace, intents: Sequence[Intent], before: Snapshot | None = None) -> None:
+        """`before` is what another editor of the same texts has read, if they have not changed since."""
         self._workspace = workspace
         self._intents = intents
         self._obstacle = ""
-        self.before = self._read({})
+        self.before = before or self._read({})
 
     def solutions(self) -> Iterator[tuple[Edits, Snapshot]]:
         """Each way to meet all intents, with what the texts then declare. Ends by raising NoSafeChange."""

@@ -7,7 +7,6 @@ import click
 from kvdoctor.cli.options import exit_status, fail_on_option, option, window_option, with_sources
 from kvdoctor.model import Status
 from kvdoctor.options import Options
-from kvdoctor.pipeline import check
 from kvdoctor.reports import FORMATS, render
 
 
@@ -22,6 +21,8 @@ def command(options: Options, window: float, format_name: str, fail_on: str, all
 
     The exit status is 0 with nothing at or above --fail-on, 1 with findings, and 2 when nothing could be examined.
     """
+    from kvdoctor.pipeline import check
+
     report = check(options, window)
     click.echo(render(report, format_name))
     if allow_empty and report.status is Status.UNKNOWN:

@@ -10,7 +10,6 @@ from kvdoctor.launch.programs import VLLM
 from kvdoctor.model import Component, ConfigFile, Origin, Role
 from kvdoctor.readers.intake import Document, Intake
 from kvdoctor.readers.tree import Node
-from kvdoctor.readers.yaml_text import parse_trees
 from kvdoctor.upstream import lmcache_catalog as catalog
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -58,6 +57,8 @@ def config_file(tree: Node, filename: str, scope: str) -> ConfigFile | None:
 
 def embedded_config_file(text: str, origin: Origin, filename: str, scope: str) -> ConfigFile | None:
     """A config file that stands inside another file, as in a ConfigMap or a here-document. Raises InputError."""
+    from kvdoctor.readers.yaml_text import parse_trees
+
     try:
         trees = parse_trees(text, origin.source, origin.line or 1)
     except InputError:

@@ -19,9 +19,7 @@ from kvdoctor.readers import kernel_log
 from kvdoctor.readers.assembly import assemble
 from kvdoctor.readers.bundles import is_bundle
 from kvdoctor.readers.decoding import BLOCK_BYTES, decode, utf8_blocks
-from kvdoctor.readers.formats import read_document
 from kvdoctor.readers.intake import Document, Intake
-from kvdoctor.readers.kubernetes.objects import read_objects
 from kvdoctor.readers.logs import scanning
 from kvdoctor.readers.pastes import has_more_than_log, split_paste
 from kvdoctor.readers.progress import with_progress
@@ -67,6 +65,8 @@ class FileSource(Source):
                     unrecognised[document.source] = None
         intake.settle_offers()
         for scope, objects in intake.kubernetes.items():
+            from kvdoctor.readers.kubernetes.objects import read_objects
+
             with _reporting(listing(list({each.source: None for each in objects})), intake):
                 read_objects(objects, scope, intake)
         for document, read in intake.deferred:
@@ -166,6 +166,8 @@ def _until_damage(blocks: Iterator[bytes], source: str, intake: Intake) -> Itera
 
 
 def _read_parts(document: Document, intake: Intake) -> bool:
+    from kvdoctor.readers.formats import read_document  # A log alone needs none of the other readers.
+
     recognised = False
     for part in split_paste(document) if len(document.text) <= limits.PASTE_CHARACTERS else [document]:
         try:

@@ -1,7 +1,6 @@
 """Finding the known lines in a log of any size."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 
 from kvdoctor import limits
@@ -18,7 +17,7 @@ _LOG_LINE = re.compile(
     r"|^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d|^\d+:[MSC] \d\d \w{3} \d{4} |^[IWEF]\d{4,8} \d\d:\d\d:\d\d"
 )
 _IMPORT = re.compile(r"^(?:import [\w.]+|from [\w.]+ import .*)$", re.MULTILINE)
-_READ_IN_FULL_BYTES = 2 * limits.MIB
+_READ_IN_FULL_BYTES = limits.MIB
 _FLOOD = 100
 _FLOOD_SAMPLE = 3
 """Past the start of a log, a fragment that floods a block is examined only on its first and last few lines there."""
@@ -102,11 +101,8 @@ class LogScanner:
         self._finished = (self._finished + lines[-LOOK_BACK_BYTES:])[-LOOK_BACK_BYTES:]
 
     def _candidate_lines(self, lines: bytes) -> list[int]:
-        positions: dict[int, list[int]] = defaultdict(list)
-        for fragment, position, _ in self._matcher.search(lines):
-            positions[fragment].append(position)
         starts = set()
-        for found in positions.values():
+        for found in self._matcher.positions(lines):
             flooded = self._scanned > _READ_IN_FULL_BYTES and len(found) > _FLOOD
             for position in found[:_FLOOD_SAMPLE] + found[-_FLOOD_SAMPLE:] if flooded else found:
                 starts.add(lines.rfind(b"\n", 0, position) + 1)

@@ -6,8 +6,9 @@ endif
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+BENCHMARKS ?= check scale logs agent tui forecast incidents cluster
 
-.PHONY: install demo test lint docs lab test-real test-gpu
+.PHONY: install demo test lint docs lab bench test-real test-gpu
 
 install: $(INSTALLED)
 
@@ -38,7 +39,13 @@ lab:
 test-real: $(INSTALLED) lab
 	scripts/in-lab $(BIN)/python -m pytest -o testpaths=tests/real --durations=10 $(REAL_ARGS)
 
+# A miss fails the target, after the remaining benchmarks have run. Only the cluster's needs the lab.
+bench: $(INSTALLED) $(if $(filter cluster,$(BENCHMARKS)),lab)
+	@missed=; for name in $(BENCHMARKS); do \
+		printf '\n== %s\n' $$name; $(BIN)/python -m benchmarks.$$name || missed="$$missed $$name"; \
+	done; test -z "$$missed" || { echo "Missed or failed:$$missed"; exit 1; }
+
 # Runs from the checkout in $(PYTHON), such as an engine's own: docs/probes.md lists what that needs.
 test-gpu:
 	$(PYTHON) -m pytest tests/gpu
-	PYTHONPATH=. $(PYTHON) benchmarks/gpu_copy.py
+	$(PYTHON) -m benchmarks.gpu_copy

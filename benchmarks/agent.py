@@ -16,27 +16,20 @@ from pathlib import Path
 
 import httpx
 
-ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT))
+from benchmarks.harness import Scoreboard, installed_kvdoctor
+from kvdoctor.model import Origin, Reading, Resource, Snapshot, Usage
+from kvdoctor.options import Options
+from kvdoctor.readers.intake import Document
+from kvdoctor.readers.redis_info import read_info
+from kvdoctor.units import MIB
+from kvdoctor_exporters.agent import Agent, AgentSettings
+from tests.agent.stand_ins import Scripted, Target, log_entries, value, wait_for
+from tests.support import CAPTURES
 
-from kvdoctor.model import Origin, Reading, Resource, Snapshot, Usage  # noqa: E402
-from kvdoctor.options import Options  # noqa: E402
-from kvdoctor.readers.intake import Document  # noqa: E402
-from kvdoctor.readers.redis_info import read_info  # noqa: E402
-from kvdoctor.units import MIB  # noqa: E402
-from kvdoctor_exporters.agent import Agent, AgentSettings  # noqa: E402
-from tests.agent.stand_ins import Scripted, Target, log_entries, value, wait_for  # noqa: E402
-
-CAPTURES = ROOT / "tests/data/captures"
 ROUND_TRIP = CAPTURES / "vllm-0.32.0/lmcache-mp-round-trip"
 MP_SERVER = CAPTURES / "lmcache-mp-server-0.5.7.post1/healthy-endpoints"
 WARM_CYCLES, TIMED_CYCLES, SCRAPES = 10, 50, 200
 SOAK_WARM_CYCLES, SOAK_CYCLES, CYCLES_PER_LIFE = 1000, 10_000, 4
-
-
-def show(what: str, figure: float, most: float, unit: str) -> bool:
-    print(f"{what:<58}{figure:8.1f} {unit:<4} at most {most:<4g} {'ok' if figure <= most else 'MISSED'}")
-    return figure <= most
 
 
 def recorded_targets() -> tuple[Target, Target, Target]:
@@ -50,7 +43,7 @@ def recorded_targets() -> tuple[Target, Target, Target]:
 
 @contextlib.contextmanager
 def serving(urls: list[str], variables: dict[str, str]) -> Iterator[tuple[subprocess.Popen[bytes], httpx.Client]]:
-    command = [sys.executable, "-m", "kvdoctor", "serve", "--listen=127.0.0.1:0", "--interval=0.2s", "--no-follow"]
+    command = [installed_kvdoctor(), "serve", "--listen=127.0.0.1:0", "--interval=0.2s", "--no-follow"]
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
         process = subprocess.Popen([*command, *(f"--url={url}" for url in urls)], cwd=folder, stderr=log, env=variables)
         try:
@@ -68,7 +61,7 @@ def page_after(client: httpx.Client, cycles: float) -> str:
     return page
 
 
-def live_agent(with_otlp: bool) -> list[bool]:
+def live_agent(board: Scoreboard, with_otlp: bool) -> None:
     engine, server, store = recorded_targets()
     with engine, server, store, Target({"/v1/metrics": ""}) as collector:
         variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_METRIC_EXPORT_INTERVAL": "800"}
@@ -92,19 +85,17 @@ def live_agent(with_otlp: bool) -> list[bool]:
             process.wait()
             ending = time.monotonic() - began
     print("Three targets" + (", with OTLP" if with_otlp else ""))
-    return [
-        show("  resident memory", value(last, "process_resident_memory_bytes") / MIB, 64, "MiB"),
-        show("  CPU a cycle", cpu / cycles * 1000, 50, "ms"),
-        show(f"  slowest of {SCRAPES} scrapes beside a hung target", slowest * 1000, 100, "ms"),
-        show("  SIGTERM to exit", ending, 2, "s"),
-    ]
+    board.show("resident memory", value(last, "process_resident_memory_bytes") / MIB, "MiB", most=64)
+    board.show("CPU a cycle", cpu / cycles * 1000, "ms", most=50)
+    board.show(f"slowest of {SCRAPES} scrapes beside a hung target", slowest * 1000, "ms", most=100)
+    board.show("SIGTERM to exit", ending, "s", most=2)
 
 
 def resident_bytes() -> int:
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def soak() -> bool:
+def soak(board: Scoreboard) -> None:
     """Three full stores at a time, each replaced every few cycles, so that findings keep opening and clearing."""
     info = "redis_version:7.0.0\nused_memory:1000\nmaxmemory:1000\nmaxmemory_policy:noeviction\n"
     cycles = count()
@@ -125,12 +116,16 @@ def soak() -> bool:
             agent.cycle()
         before = resident_bytes()
         transitions = sum(len(agent.cycle().transitions) for _ in range(SOAK_CYCLES))
-    what = f"Growth over {SOAK_CYCLES:,} cycles and {transitions:,} transitions"
-    return show(what, (resident_bytes() - before) / MIB, 1, "MiB")
+    print(f"{SOAK_CYCLES:,} cycles with {transitions:,} transitions")
+    board.show("growth of resident memory", (resident_bytes() - before) / MIB, "MiB", most=1)
 
 
 def main() -> int:
-    return 0 if all([*live_agent(with_otlp=False), *live_agent(with_otlp=True), soak()]) else 1
+    board = Scoreboard()
+    live_agent(board, with_otlp=False)
+    live_agent(board, with_otlp=True)
+    soak(board)
+    return board.exit_status
 
 
 if __name__ == "__main__":

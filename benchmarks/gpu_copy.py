@@ -1,5 +1,8 @@
 """The GPU probe's pipelined copies against one plain pinned copy in the same run. It needs a GPU and torch."""
 
+import sys
+
+from benchmarks.harness import Scoreboard
 from kvdoctor.errors import KvdoctorError
 from kvdoctor.options import Options
 from kvdoctor.probes import probe_gpu
@@ -7,19 +10,19 @@ from kvdoctor.probes import probe_gpu
 TARGET = 0.95
 
 
-def main() -> None:
+def main() -> int:
     try:
         result = probe_gpu(Options())
     except KvdoctorError as error:
         print(f"GPU copies: not measured: {error}")
-        return
+        return 0
+    board = Scoreboard()
     for leg in result.legs:
-        line = f"{leg.name} ({leg.verdict}): " + "; ".join(filter(None, (leg.figures, leg.detail)))
+        print(f"{leg.name} ({leg.verdict}): " + "; ".join(filter(None, (leg.figures, leg.detail))))
         if leg.bytes_per_second and leg.plain_copy_bytes_per_second:
-            met = leg.bytes_per_second >= TARGET * leg.plain_copy_bytes_per_second
-            line += f"; target {TARGET:.0%} {'met' if met else 'MISSED'}"
-        print(line)
+            board.show("share of the plain copy", leg.bytes_per_second / leg.plain_copy_bytes_per_second, least=TARGET)
+    return board.exit_status
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -5,32 +5,23 @@ The logs repeat the serving lines of a recorded vLLM with LMCache. CPU is user p
 """
 
 import json
-import os
 import re
-import subprocess
 import sys
 import tempfile
 from itertools import cycle, islice
 from pathlib import Path
-from typing import NamedTuple
 
+from benchmarks.harness import ROOT, Scoreboard, installed_kvdoctor, run, side_by_side
 from kvdoctor.upstream.signatures import built_in_signatures
 
-ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "tests/data/captures/vllm-0.32.0/lmcache-inprocess-0.5.6-redis-healthy/vllm.log"
 READY = b"Application startup complete"
 FAULT = b"[2026-03-02 10:00:00,000] LMCache WARNING: HealthMonitor: System unhealthy, entering degraded mode\n"
 FAULT_CHECK = "cache-degraded"
 ERROR = b"(EngineCore pid=7) ERROR 03-02 10:00:00 [serving.py:77] Request cmpl-%08x failed after %d ms\n"
 FIVE_WORDS = "ERROR|CRITICAL|Traceback|unhealthy|[Ff]ailed"
-MEGABYTE, MIB = 10**6, 2**20
+MEGABYTE = 10**6
 MOST_TIMES_GREP, MOST_MIB = 8, 100
-
-
-class Cost(NamedTuple):
-    cpu_seconds: float
-    peak_mib: float
-    output: bytes
 
 
 def write_log(path: Path, megabytes: int, with_errors: bool) -> None:
@@ -46,53 +37,33 @@ def write_log(path: Path, megabytes: int, with_errors: bool) -> None:
         file.write(FAULT)
 
 
-def run(command: list[str]) -> Cost:
-    process = subprocess.Popen(command, stdout=subprocess.PIPE)
-    assert process.stdout
-    with process.stdout:
-        output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / MIB, output)
-
-
-def measure(path: Path, repeats: int) -> tuple[Cost, Cost]:
-    """The cheapest of several runs of kvdoctor, and of grep."""
-    command = [sys.executable, "-m", "kvdoctor", "check", str(path), "--format", "json"]
-    pairs = [(run(command), run(["grep", "-cE", FIVE_WORDS, str(path)])) for _ in range(repeats)]
-    return min(ours for ours, _ in pairs), min(grep for _, grep in pairs)
-
-
-def grep_all_fragments(path: Path) -> Cost:
+def all_fragments() -> str:
     fragments = {fragment for signature in built_in_signatures().lines for fragment in signature.find}
-    pattern = "|".join(re.sub(r"[][(){}.*+?|^$\\]", r"\\\g<0>", fragment) for fragment in sorted(fragments))
-    return run(["grep", "-cE", pattern, str(path)])
+    return "|".join(re.sub(r"[][(){}.*+?|^$\\]", r"\\\g<0>", fragment) for fragment in sorted(fragments))
+
+
+def measure(board: Scoreboard, path: Path, repeats: int) -> None:
+    ours, grep = side_by_side(
+        [installed_kvdoctor(), "check", path, "--format=json"], ["grep", "-cE", FIVE_WORDS, path], repeats=repeats
+    )
+    checks = [finding["check"] for finding in json.loads(ours.output)["findings"]]
+    board.require("the fault is named", FAULT_CHECK in checks)
+    board.show("grep for five words, CPU", grep.cpu_seconds, "s")
+    board.show("grep for all fragments, CPU of one run", run(["grep", "-cE", all_fragments(), path]).cpu_seconds, "s")
+    board.show("kvdoctor, CPU", ours.cpu_seconds, "s")
+    board.show("against grep for five words", ours.cpu_seconds / grep.cpu_seconds, "x", most=MOST_TIMES_GREP)
+    board.show("kvdoctor, peak memory", ours.peak_mib, "MiB", most=MOST_MIB)
 
 
 def main() -> int:
-    print(
-        f"{'log':<28}{'kvdoctor':>10}{'grep':>9}{'ratio':>7}{'memory':>11}  at most {MOST_TIMES_GREP}x, {MOST_MIB} MiB"
-    )
-    missed = False
+    board = Scoreboard()
     with tempfile.TemporaryDirectory() as folder:
-        # An installed kvdoctor has its bytecode, which the first run writes here.
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ["PYTHONPYCACHEPREFIX"] = folder
         path = Path(folder, "vllm.log")
-        for megabytes, with_errors, repeats in ((100, False, 5), (100, True, 3), (1000, False, 1)):
+        for megabytes, with_errors, repeats in ((100, False, 5), (100, True, 5), (1000, False, 1)):
+            print(f"A log of {megabytes:,} MB{', a quarter of it errors' if with_errors else ''}, median of {repeats}")
             write_log(path, megabytes, with_errors)
-            ours, grep = measure(path, repeats)
-            ratio = ours.cpu_seconds / grep.cpu_seconds
-            named = FAULT_CHECK in [finding["check"] for finding in json.loads(ours.output)["findings"]]
-            met = named and ratio <= MOST_TIMES_GREP and ours.peak_mib <= MOST_MIB
-            missed |= not met
-            name = f"{megabytes} MB" + (", a quarter errors" if with_errors else "")
-            verdict = "ok" if met else "MISSED" if named else "FAULT NOT FOUND"
-            cpu = f"{ours.cpu_seconds:8.2f} s{grep.cpu_seconds:7.2f} s{ratio:6.1f}x"
-            print(f"{name:<28}{cpu}{ours.peak_mib:7.0f} MiB  {verdict}")
-            same_job = grep_all_fragments(path).cpu_seconds
-            print(f"{'  grep for all fragments':<38}{same_job:7.2f} s{ours.cpu_seconds / same_job:6.1f}x")
-    return int(missed)
+            measure(board, path, repeats)
+    return board.exit_status
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kvdoctor.diagnosis import overall_status
 from kvdoctor.diagnosis.causes import in_reading_order
-from kvdoctor.model import Finding, Gap, Outcome, Report, Severity, Snapshot, Status
+from kvdoctor.model import Certainty, Finding, Gap, Outcome, Report, Severity, Snapshot, Status
 from kvdoctor.redaction import Redactor
 
 OPEN_AFTER = 2
@@ -19,6 +19,8 @@ CLEAR_AFTER = 3
 """Cycles in a row without it that clear a finding."""
 CLEAR_RELAPSING_AFTER = 5
 """The same for one that has been away and come back."""
+
+_SIGNAL_GAPS = ("log of ", "previous log of ", "metrics of ")
 
 
 class Turn(StrEnum):
@@ -72,12 +74,25 @@ class _Cycle:
     def is_blind_to(self, finding: Finding, witnesses: _Witnesses) -> bool:
         return bool(witnesses.names & self._dark or self._gaps_about(witnesses.names, finding) - witnesses.gaps)
 
+    def hung_for(self, seconds: float) -> set[str]:
+        """The components that have not answered a reading which took at least so long."""
+        slow = {name for source in self._snapshot.sources if source.seconds >= seconds for name in source.components}
+        names = [
+            component.name
+            for component in self._snapshot.components
+            if component.name in slow and component.contact and component.contact.outcome is Outcome.TIMED_OUT
+        ]
+        return set(self._redactor.shown(names)) if names else set()
+
     def _gaps_about(self, names: set[str] | frozenset[str], finding: Finding) -> frozenset[str]:
-        """Such as one route of a server that timed out, or the finding's own check raising."""
+        """Such as one route of a server that timed out, a pod's unread log, or the finding's own check raising."""
         return frozenset(
             what
             for what in (gap.what for gap in self._report.not_checked)
-            if what in names or what.rpartition("/")[0] in names or what.startswith(f"check {finding.check} of ")
+            if what in names
+            or what.rpartition("/")[0] in names
+            or what.startswith(f"check {finding.check} of ")
+            or (finding.certainty is Certainty.OBSERVED and _is_signal_of(what, finding.workload))
         )
 
     @cached_property
@@ -103,6 +118,12 @@ class _Cycle:
             if component.contact and component.contact.outcome is not Outcome.ANSWERED:
                 names.append(component.name)
         return set(self._redactor.shown(names)) if names else set()
+
+
+def _is_signal_of(what: str, workload: str) -> bool:
+    """One gap lists the workloads that share its reason. If the list is cut short, this one may be among the rest."""
+    listed = what.partition(" of ")[2].replace(" and ", ", ").split(", ")
+    return what.startswith(_SIGNAL_GAPS) and (workload in listed or listed[-1].endswith(" more"))
 
 
 class _Case(Struct):
@@ -136,7 +157,7 @@ class Tracker:
 
     def __init__(self) -> None:
         self._cases: dict[str, _Case] = {}
-        self._first = True
+        self._updated: float | None = None
 
     def update(self, snapshot: Snapshot, report: Report) -> Tracked:
         now, cycle = snapshot.time or time.time(), _Cycle(snapshot, report)
@@ -145,11 +166,15 @@ class Tracker:
         self._age(seen, cycle)
         for finding in report.findings:
             self._sight(finding, seen, cycle)
+        first = self._updated is None
+        # A target that was silent all through the cycle before this one has been seen to hang twice already.
+        hung = cycle.hung_for(now - (self._updated or now))
         for finding in report.findings:
             case = self._cases[finding.id]
-            if self._first or case.opened is not None or len(case.severities) >= OPEN_AFTER:
+            confirmed = len(case.severities) >= OPEN_AFTER or not hung.isdisjoint(finding.components)
+            if first or confirmed or case.opened is not None:
                 self._open(case, now)
-        self._first = False
+        self._updated = now
 
         findings = in_reading_order([self._with_open_cause(case.finding) for case in self._open_cases()])
         opened = {case.finding.id: case.opened or now for case in self._open_cases()}

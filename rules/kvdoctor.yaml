@@ -76,7 +76,10 @@ groups:
   - name: kvdoctor.agent
     rules:
       - alert: KvdoctorBlind
-        expr: count by (cluster, namespace, job) (kvdoctor_status{status="unknown"} == 1)
+        expr: |
+          count by (cluster, namespace, job) (
+            kvdoctor_status{status="unknown"} == 1 unless on (job, instance) kvdoctor_starting_targets > 0
+          )
         for: 5m
         labels:
           severity: warning
@@ -94,6 +97,7 @@ groups:
             unless on (job, instance, source)
               label_replace(kvdoctor_finding{severity!="info"} == 1, "source", "$1", "subject", "(.+)")
             unless on (job, instance) kvdoctor_status{status="unknown"} == 1
+            unless on (job, instance) kvdoctor_starting_targets > 0
           )
         for: 15m
         labels:

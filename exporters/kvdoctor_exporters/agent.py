@@ -21,6 +21,7 @@ from kvdoctor_exporters import catalog, measuring, prometheus
 from kvdoctor_exporters.catalog import Page, Series
 from kvdoctor_exporters.journal import Trouble, log_transition
 from kvdoctor_exporters.listening import Listener, Mailbox
+from kvdoctor_exporters.start_up import StartUp
 
 LONGEST_PATIENCE = 2.0
 """Seconds that a cycle waits for its sources. A slower reading counts in a later cycle."""
@@ -33,6 +34,7 @@ class AgentSettings(Struct, frozen=True, kw_only=True):
     workload: str = ""
     """Replaces every `workload` label, so that the sidecars of one deployment page once."""
     max_series: int = 1000
+    startup_grace: float = 0.0
 
 
 class Published(Struct, frozen=True):
@@ -55,6 +57,7 @@ class Agent:
         self._settings = settings
         self._mailboxes = [Mailbox(listener) for listener in listeners]
         self._tracker = Tracker()
+        self._start_up = StartUp(settings.startup_grace)
         self._announced: dict[str, Finding] = {}
         self._redactor = Redactor()
         self._cycles = 0
@@ -86,12 +89,13 @@ class Agent:
         patience = min(LONGEST_PATIENCE, self._settings.interval / 2) if self._cycles else LONGEST_PATIENCE
         self._observer.reread_changed()
         snapshot = self._observer.observe(patience)
+        starting = self._start_up.excuse(snapshot)
         for source in self._probing:
             source.see(snapshot)
         self._redactor = Redactor(snapshot)
         tracked = self._tracker.update(snapshot, diagnose(snapshot, self._options))
         self._announce(tracked)
-        series = [*self._cycle_series(snapshot, tracked)]
+        series = [*self._cycle_series(snapshot, tracked), Series(catalog.STARTING, starting)]
         self._cycles += 1
         now = time.time()
         series += [Series(catalog.LAST_CYCLE, now), Series(catalog.CYCLE_DURATION, time.monotonic() - began)]

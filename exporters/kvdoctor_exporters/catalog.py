@@ -49,6 +49,7 @@ NOT_CHECKED = _declare("not_checked", "How many things the report lists as not c
 
 SOURCE_UP = _declare("source_up", "Whether a source could be read.", "source")
 SOURCE_DURATION = _declare("source_duration_seconds", "How long the last reading of a source took.", "source")
+STARTING = _declare("starting_targets", "Named targets that have not answered yet, and still have time to.")
 
 HIT_RATIO = _declare("cache_hit_ratio", "Hits per query, over the last readings with traffic.", *_WHO, "tier", "period")
 RECOMPUTED = _declare("recomputed_tokens_total", "Tokens that the cache had and then failed to load.", *_WHO)

@@ -123,6 +123,17 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="KvdoctorBlind"}', value: 1}]}
 
+  - name: an agent that waits for its target to start is neither blind nor missing a source
+    interval: 1m
+    input_series:
+      - {series: 'kvdoctor_status{job="k",instance="a",status="unknown"}', values: 1x30}
+      - {series: 'kvdoctor_starting_targets{job="k",instance="a"}', values: 1x20 0x10}
+      - {series: 'kvdoctor_source_up{job="k",instance="b",source="lm://127.0.0.1:8080"}', values: 0x30}
+      - {series: 'kvdoctor_starting_targets{job="k",instance="b"}', values: 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m, exp_samples: []}
+      - {expr: *firing, eval_time: 28m, exp_samples: [{labels: '{alertname="KvdoctorBlind"}', value: 1}]}
+
   - name: a dark source alerts unless it has a finding
     interval: 1m
     input_series:

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import ExitStack, closing
 from itertools import count, pairwise
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -33,9 +34,9 @@ def enter():
 
 @pytest.fixture
 def watch(enter):
-    def agent_on(*urls, timeout=30, interval=0.1):
+    def agent_on(*urls, timeout=30, interval=0.1, **settings):
         options = Options(urls=urls, timeout=timeout)
-        return enter(closing(Agent(open_sources(options), options, AgentSettings(interval=interval))))
+        return enter(closing(Agent(open_sources(options), options, AgentSettings(interval=interval, **settings))))
 
     return agent_on
 
@@ -97,6 +98,28 @@ def test_a_target_that_goes_bad_is_never_ok_and_recovers(enter, watch, fault):
     assert samples(agent.published.metrics, "kvdoctor_cache_hit_ratio") == []
     target.fault = None
     report_when(agent, lambda report: report["status"] == "ok", "recovery")
+
+
+@pytest.mark.parametrize("scheme", ["http", "redis"])
+def test_a_target_that_is_still_starting_is_not_checked_until_its_time_is_up(enter, watch, monkeypatch, scheme):
+    agent = watch(f"{scheme}://{enter(Target(fault='reset')).address}", startup_grace=3600)
+    report = report_when(agent, lambda report: "not up yet" in reasons(report), "the excuse")
+    assert (report["status"], report["findings"]) == ("unknown", [])
+    assert value(agent.published.metrics, "kvdoctor_starting_targets") == 1
+
+    real_clock = time.monotonic
+    monkeypatch.setattr("kvdoctor_exporters.start_up.time", SimpleNamespace(monotonic=lambda: real_clock() + 3600))
+
+    report_when(agent, lambda report: report["status"] == "critical", "the finding")
+    assert value(agent.published.metrics, "kvdoctor_starting_targets") == 0
+
+
+def test_a_target_that_has_answered_gets_no_more_grace(enter, watch):
+    target = enter(vllm())
+    agent = watch(target.url, startup_grace=3600)
+    report_when(agent, lambda report: report["status"] == "ok", "a sound target")
+    target.fault = "reset"
+    report_when(agent, lambda report: report["status"] == "critical", "the finding")
 
 
 def test_a_redirect_is_not_followed(enter, watch):

@@ -167,3 +167,15 @@ def test_what_prevents_a_start_is_named(tmp_path, variables, words):
         variables = environment(KVDOCTOR_LISTEN=taken.address, OTEL_EXPORTER_OTLP_ENDPOINT=taken.url) | variables
         result = subprocess.run(SERVE, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=120)
     assert (result.returncode, words in result.stderr) == (2, True), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "timeout"),
+    [((), 5), (("--interval=2s",), 3), (("--interval=0.2s",), 1.5), (("--interval=1s", "--timeout=5s"), 5)],
+)
+def test_the_default_time_out_follows_the_interval(monkeypatch, arguments, timeout):
+    opened = []
+    monkeypatch.setattr("kvdoctor.sources.open_sources", lambda options: opened.append(options) or [])
+    monkeypatch.setattr("kvdoctor_exporters.service.serve", lambda *_: None)
+    assert run("serve", *arguments).exit_code == 0
+    assert [options.timeout for options in opened] == [timeout]

@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 
 from kvdoctor.diagnosis import overall_status
-from kvdoctor.model import Contact, Evidence, Examined, Finding, Gap, Outcome, Report, Snapshot, SourceState
+from kvdoctor.model import Certainty, Contact, Evidence, Examined, Finding, Gap, Outcome, Report, Snapshot, SourceState
 from kvdoctor.tracking import Tracker
 from tests.agent.stand_ins import component, finding
 
@@ -48,6 +48,31 @@ def test_opening_and_clearing(cycle, seen, expected):
     assert "".join("x" if is_open(state) else "." for state in states) == expected
     turns = [each.turn for state in states for each in state.transitions]
     assert turns == ["opened"] * ("x" in expected) + ["cleared"] * ("x." in expected)
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(15, True), (5, False)])
+def test_a_hang_that_outlasted_a_cycle_needs_no_second_sighting(cycle, seconds, expected):
+    hung = component(contact=Contact("engine:8000", Outcome.TIMED_OUT))
+    tracked = cycle(FAULT, components=[hung], sources=[SourceState("source", False, seconds, ["engine"])])
+    assert is_open(tracked) is expected
+
+
+@pytest.mark.parametrize(
+    ("what", "certainty", "expected"),
+    [
+        ("log of engine", "observed", True),
+        ("metrics of a, engine and b", "observed", True),
+        ("metrics of a, b, c and 9 more", "observed", True),
+        ("metrics of engine-2", "observed", False),
+        ("metrics of engine", "predicted", False),
+    ],
+)
+def test_a_fault_is_not_cured_by_losing_its_pods_log_or_metrics(cycle, what, certainty, expected):
+    fault = finding(certainty=Certainty(certainty))
+    cycle(fault), cycle(fault)
+    dark = [cycle(gaps=[Gap(what, "forbidden")]) for _ in range(6)]
+    readable = [cycle() for _ in range(3)]
+    assert (is_open(dark[-1]), is_open(readable[-1])) == (expected, False)
 
 
 def test_the_first_cycle_opens_at_once():

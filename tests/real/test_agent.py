@@ -53,7 +53,7 @@ def incident(kvdoctor):
         leaking = start(lab.Redis(cgroup=start(lab.MemoryCgroup(LIMIT))))
         evicting = {"maxmemory": "160mb", "maxmemory-policy": "allkeys-lru"}
         bounded = start(lab.Redis(evicting, cgroup=start(lab.MemoryCgroup(LIMIT))))
-        agent = start(kvdoctor.agent("--host", "--interval=1s", "--horizon=25s"))
+        agent = start(kvdoctor.agent("--host", "--interval=1s", "--timeout=30s", "--horizon=25s"))
         replay = start(kvdoctor.agent("--interval=1s", *(CAPTURES / name for name in RECORDED)))
         webhook = start(lab.Webhook())
         alertmanager = start(lab.Alertmanager(webhook))
@@ -142,7 +142,7 @@ def test_a_redis_killed_under_the_mp_server_is_a_finding_within_three_cycles(sta
     server = start(lab.MPServer(redis=store))
     collector = start(Target({"/v1/metrics": ""}))
     otlp = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_METRIC_EXPORT_INTERVAL": 500}
-    agent = start(kvdoctor.agent("--url", server.url, "--url", store.url, "--interval=2s", env=otlp))
+    agent = start(kvdoctor.agent("--url", server.url, "--url", store.url, "--interval=2s", "--timeout=30s", env=otlp))
     lab.wait_for(lambda: agent.get("/report")["status"] == "ok", "a clean report")
 
     def cycles_until(is_open):

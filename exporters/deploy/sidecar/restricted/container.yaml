@@ -22,6 +22,8 @@
       - name: APP_NAME
         valueFrom: {fieldRef: {fieldPath: "metadata.labels['app.kubernetes.io/name']"}}
       - {name: KVDOCTOR_WORKLOAD, value: $(POD_NAMESPACE)/$(APP_NAME)}
+      # An engine refuses connections until its model is loaded.
+      - {name: KVDOCTOR_STARTUP_GRACE, value: 30m}
     # Requests equal limits, so that a Guaranteed pod stays Guaranteed.
     resources:
       requests: {cpu: 200m, memory: 256Mi}

@@ -83,11 +83,11 @@ def test_a_packaged_chart_carries_the_rules_and_dashboards(cluster, tmp_path):
         assert not any(member.issym() for member in archive)
 
     objects = render(cluster, "default", *(f"{each}=true" for each in EXTRAS), chart=package)
+    both = render(cluster, "default", "prometheusRule.enabled=true", "prometheusRule.upstream=true", chart=package)
 
-    groups = [
-        group for path in sorted(ROOT.glob("rules/*.yaml")) for group in yaml.safe_load(path.read_text())["groups"]
-    ]
-    assert [each["spec"]["groups"] for each in objects if each["kind"] == "PrometheusRule"] == [groups]
+    ours, upstream = (yaml.safe_load((ROOT / f"rules/{name}.yaml").read_text()) for name in ("kvdoctor", "upstream"))
+    rules = [each["spec"]["groups"] for each in (*objects, *both) if each["kind"] == "PrometheusRule"]
+    assert rules == [ours["groups"], ours["groups"] + upstream["groups"]]
     shipped = [text for each in objects if "dashboard" in each["metadata"]["name"] for text in each["data"].values()]
     assert shipped and sorted(shipped) == sorted(path.read_text() for path in ROOT.glob("dashboards/*.json"))
 
@@ -95,7 +95,7 @@ def test_a_packaged_chart_carries_the_rules_and_dashboards(cluster, tmp_path):
 def test_the_agent_works_with_only_the_charts_account(cluster, kubelet, namespace, start, kvdoctor):
     folder = INCIDENTS / "core/operator-replaces-backend/broken"
     (pod,) = deploy(cluster, kubelet, namespace, read_manifests(folder), (folder / "worker.log").read_text())
-    objects = render(cluster, namespace, "clusterAgent.events=true", "interval=1s", f"port={(port := lab.free_port())}")
+    objects = render(cluster, namespace, "clusterAgent.events=true", "interval=4s", f"port={(port := lab.free_port())}")
     cluster.apply(objects)
     (template,) = [each["spec"]["template"]["spec"] for each in objects if each["kind"] == "Deployment"]
     arguments = [word for word in template["containers"][0]["args"] if not word.startswith("--config")]
@@ -125,6 +125,7 @@ def test_the_sidecar_passes_a_dry_run_and_cannot_unready_its_pod(profiles, clust
     for sidecar in (pod["containers"][1] for pod in pods if len(pod["containers"]) > 1):
         assert not [field for field in sidecar if field.endswith("Probe")]
         assert set(sidecar["resources"]["limits"]) == {"cpu", "memory"}
+        assert "KVDOCTOR_STARTUP_GRACE" in [variable["name"] for variable in sidecar["env"]]
 
 
 def test_the_sidecar_reads_its_own_pod_with_only_its_own_role(cluster, kubelet, namespace, tmp_path, start, kvdoctor):

@@ -55,6 +55,8 @@ podMonitor:
   labels: {}
 prometheusRule:
   enabled: false
+  # Also alert on vLLM's and LMCache's own metrics. Where an agent watches them too, one fault then alerts twice.
+  upstream: false
   labels: {}
 
 # A ConfigMap for each dashboard, labelled for Grafana's dashboard sidecar.

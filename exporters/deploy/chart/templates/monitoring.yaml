@@ -30,11 +30,11 @@ spec:
 {{- end }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
-{{- $groups := list }}
-{{- range $path, $_ := .Files.Glob "rules/*.{yaml,yml}" }}
-{{- $groups = concat $groups (($.Files.Get $path | fromYaml).groups | default list) }}
-{{- end }}
+{{- $groups := (.Files.Get "rules/kvdoctor.yaml" | fromYaml).groups }}
 {{- if not $groups }}{{ fail "the chart's rules/ is empty: install from a whole checkout, or from `helm package`" }}{{ end }}
+{{- if .Values.prometheusRule.upstream }}
+{{- $groups = concat $groups (.Files.Get "rules/upstream.yaml" | fromYaml).groups }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -7,7 +7,7 @@ from types import TracebackType
 
 from kvdoctor.errors import KvdoctorError
 from kvdoctor.history import History
-from kvdoctor.model import Component, Gap, Outcome, Role, Snapshot, SourceState
+from kvdoctor.model import Basis, Component, Gap, Outcome, Platform, Role, Snapshot, SourceState
 from kvdoctor.options import Options
 from kvdoctor.source import Source
 
@@ -78,6 +78,16 @@ def _was_read(component: Component) -> bool:
     return not contact or (contact.outcome is Outcome.ANSWERED and component.role is not Role.UNKNOWN)
 
 
+def _adopt_release(files: Snapshot, live: Snapshot) -> None:
+    """Helm values beside a namespace describe its pods, so that each fault is reported once and in their terms."""
+    from kvdoctor.readers.assembly import adopt_rendered
+
+    values = [each for each in files.components if each.basis is Basis.DECLARATION and each.platform is Platform.HELM]
+    pods = [each for each in live.components if each.controller and (not each.owner or each.owner in values)]
+    adopted = [each for each in values if adopt_rendered(each, pods)]
+    files.components = [each for each in files.components if each not in adopted]
+
+
 class Observer:
     """`check` observes twice; the agent and the TUI keep observing. Use it as a context manager."""
 
@@ -106,8 +116,11 @@ class Observer:
                 leads.absorb(result)
         if self._options.follow and (leads.components or self._followed):
             live.absorb(self._follow(leads, patience))
-        for source in self.sources:
+        # A process takes in its addresses before a pod takes in the process.
+        for source in reversed(self.sources):
             source.claim(live)
+        if snapshot.components and self._options.names_cluster and not self._options.all_namespaces:
+            _adopt_release(snapshot, live)
         self._history.extend(live.components)
         snapshot.absorb(live)
         snapshot.time = time.time() if self.live else snapshot.time

@@ -56,7 +56,7 @@ def _assemble_scope(
         component.versions = {name: version for name, version in component.versions.items() if version.known}
     by_basis = {basis: [each for each in components if each.basis is basis] for basis in Basis}
     launches = by_basis[Basis.LAUNCH]
-    launches += [each for each in by_basis[Basis.DECLARATION] if not _adopt_rendered(each, launches)]
+    launches += [each for each in by_basis[Basis.DECLARATION] if not adopt_rendered(each, launches)]
     hosts = [each for each in by_basis[Basis.SIGNALS] if each.role is Role.HOST]
     processes = join_signals(launches, [each for each in by_basis[Basis.SIGNALS] if each.role is not Role.HOST])
     processes += join_sightings(sightings, processes)
@@ -67,7 +67,7 @@ def _assemble_scope(
     return [*processes, *join_signals([], hosts), *unused]
 
 
-def _adopt_rendered(declaration: Component, launches: list[Component]) -> bool:
+def adopt_rendered(declaration: Component, launches: list[Component]) -> bool:
     """Make it the owner of what was rendered from it, whose settings then point to where the user wrote them."""
     rendered = [
         launch

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -78,6 +79,39 @@ def test_a_core_incident_is_named_as_it_is_from_files(incident, cluster, kubelet
     assert alarms(from_cluster)[0] == alarms(from_files)[0]
     assert set(alarms(from_cluster)) - {"engine-older-than-cache-server"} == set(alarms(from_files))
     assert from_cluster.findings[0]["subject"].startswith(f"{namespace}/")
+
+
+def test_a_probe_that_the_kubelet_complains_of_is_named_as_it_is_from_describe(
+    cluster, kubelet, namespace, check, kvdoctor
+):
+    described = INCIDENTS / "core/cache-server-restarts-each-minute/broken/describe.txt"
+    probe, complaint = re.search(r"exec \[(.*?)].*(Liveness probe failed.*?)\n", described.read_text(), re.S).groups()
+    server = bare_pod("cache-0", "cache", ["lmcache_server", "0.0.0.0", "8080"], "lmcache/vllm-openai:v0.5.4")
+    server["spec"]["containers"][0]["livenessProbe"] = {"exec": {"command": probe.split()}}
+    (pod,) = deploy(cluster, kubelet, namespace, yaml.safe_dump(server))
+    kubelet.run(pod, age=30, restartCount=7)
+    target = {"kind": "Pod", "namespace": namespace, "name": "cache-0", "uid": pod["metadata"]["uid"]}
+    event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "unhealthy"}, "involvedObject": target}
+    cluster.apply([event | {"type": "Warning", "reason": "Unhealthy", "message": complaint}], namespace)
+
+    from_cluster = check()
+    from_describe = kvdoctor.check("-", stdin=cluster.kubectl("describe", "pods", "-n", namespace))
+
+    assert alarms(from_cluster) == alarms(from_describe) == alarms(kvdoctor.check(described))
+    assert from_cluster.checks("critical") == from_describe.checks("critical") == ["probe-script-missing"]
+
+
+def test_a_release_and_its_values_are_named_as_they_are_from_files(cluster, kubelet, namespace, check, kvdoctor):
+    folder = INCIDENTS / "core/cache-server-runs-latest/broken"
+    deploy(cluster, kubelet, namespace, (folder / "rendered.yaml").read_text())
+
+    result = check(folder / "values.yaml")
+
+    assert alarms(result) == alarms(kvdoctor.check(folder))
+    assert (result.findings[0]["check"], result.findings[0]["subject"]) == (
+        "helm-value-ignored",
+        f"{namespace}/vllm-deployment-cache-server",
+    )
 
 
 @pytest.mark.parametrize("render", ["cpu-offload", "redis-remote", "kvaware-controller"])

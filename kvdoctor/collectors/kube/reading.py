@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kvdoctor.collectors.kube.api import Json
+from kvdoctor.collectors.kube.bystanders import leave_out_unused_stores
 from kvdoctor.collectors.kube.digests import Pod, Shape, as_node, source_of
 from kvdoctor.collectors.kube.ownership import Workloads, controlling_owner, note_operator, point_to_template
 from kvdoctor.collectors.kube.resources import Resource
@@ -150,10 +151,17 @@ class ClusterReading:
             replace(service, ready_endpoints=ready.get((service.namespace, service.name)))
             for service in snapshot.services
         ]
+        if not self._narrowed:
+            leave_out_unused_stores(snapshot, self._options)
+            self._forget_groups_outside(set(snapshot.components))
         if not snapshot.components:
             where = "the selected pods" if self._narrowed else "its pods and workloads"
             hint = "" if self._options.all_namespaces else "; try -n or -A"
             snapshot.gaps.append(Gap(self._scope, f"none of {where} runs an engine, cache server or store{hint}"))
+
+    def _forget_groups_outside(self, kept: set[Component]) -> None:
+        groups = (Group(group.pods, [each for each in group.components if each in kept]) for group in self.groups)
+        self.groups = [group for group in groups if group.components]
 
 
 def _place(item: Json) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from kvdoctor.collectors.kube.api import ApiError, KubeApi
 from kvdoctor.collectors.kube.digests import PodDigester, digest
 from kvdoctor.collectors.kube.mirror import Mirror
+from kvdoctor.collectors.kube.own_pod import join_own_pod
 from kvdoctor.collectors.kube.pod_memory import PodMemory
 from kvdoctor.collectors.kube.pod_signals import PodSignals
 from kvdoctor.collectors.kube.progress import Progress
@@ -59,6 +60,10 @@ class Cluster(Source):
             snapshot.whole_scopes.append(self.name)
         self.controllers = {each.workload: each.controller for each in snapshot.components if each.controller}
         return snapshot
+
+    def claim(self, live: Snapshot) -> None:
+        if self._options.pod and self.api.in_cluster:
+            join_own_pod(live, self.name)
 
     def close(self) -> None:
         for mirror in (self._pods, *self._mirrors.values()):

@@ -85,6 +85,10 @@ class Terminal:
         fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
+    def drawing_cpu_seconds(self) -> float:
+        """Of the main thread alone. Unlike the time to an answer, it does not grow on a busy machine."""
+        return int(Path(f"/proc/{self._process.pid}/schedstat").read_text().split()[0]) / 1e9
+
     def __enter__(self) -> "Terminal":
         return self
 
@@ -99,14 +103,15 @@ def first_screen() -> tuple[float, float]:
         return terminal.seconds_until(b"Fix  "), terminal.cpu_seconds()
 
 
-def key_answers() -> list[float]:
+def key_answers() -> list[tuple[float, float]]:
     """The keys are spread over a whole refresh, so some of them meet the diagnosis of the fleet."""
     with Terminal(__file__, "fleet") as terminal:
         terminal.seconds_until(b"examined")
         answers = []
         for key, text in KEYS:
             terminal.watch(0.5)
-            answers.append(terminal.seconds_until(text, key))
+            before = terminal.drawing_cpu_seconds()
+            answers.append((terminal.seconds_until(text, key), terminal.drawing_cpu_seconds() - before))
         return answers
 
 
@@ -122,11 +127,12 @@ def idle_share() -> float:
 def main() -> None:
     wall, cpu = map(statistics.median, zip(*(first_screen() for _ in range(5)), strict=True))
     print(f"first screen on files: {wall:.2f} s, {cpu:.2f} s of CPU (median of 5; target 1 s)")
-    answers = [seconds * 1000 for _ in range(3) for seconds in key_answers()]
-    print(
-        f"a key with {COMPONENTS:,} components: median {statistics.median(answers):.0f} ms, "
-        f"slowest of {len(answers)} {max(answers):.0f} ms (target 100 ms)"
-    )
+    answers = [answer for _ in range(3) for answer in key_answers()]
+    for title, seconds in zip(("answer to a key", "its CPU"), zip(*answers, strict=True), strict=True):
+        print(
+            f"{title}, with {COMPONENTS:,} components: median {statistics.median(seconds) * 1000:.0f} ms, "
+            f"slowest of {len(seconds)} {max(seconds) * 1000:.0f} ms (target 100 ms)"
+        )
     print(f"idle on four recorded servers, read every {DEFAULT_REFRESH:g} s: {idle_share():.1%} of a core (target 3%)")
 
 

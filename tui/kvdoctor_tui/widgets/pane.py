@@ -40,7 +40,8 @@ class Pane(Lines):
         return self.strip(index, lambda: self._lines[index]) if index < len(self._lines) else self.strip("blank", list)
 
     def _draw(self) -> None:
-        self._width = self.scrollable_content_region.width
+        # A pane that is about to be shown again has no size yet. Its old one saves drawing the screen twice.
+        self._width = self.scrollable_content_region.width or self._width
         lines = to_lines(Group(*self._drawing(self._width)), self._width) if self._width else []
         if lines != self._lines:
             self._lines = lines

@@ -134,6 +134,28 @@ def _key_format(component: Component, scene: Scene) -> Trait:
     return f"that of LMCache {format_version(since) if since else '0.3.9'}", version_evidence(component, "lmcache")
 
 
+def _in_handshake(trait: Callable[[Component, Scene], Trait], since: str) -> Callable[[Component, Scene], Trait]:
+    """NixlConnector refuses a peer that differs in this."""
+
+    def compared(component: Component, scene: Scene) -> Trait:
+        nixl = scene.engine(component).connector("Nixl")
+        enforced = nixl and nixl.extra.get("enforce_handshake_compat", True)
+        return trait(component, scene) if enforced and within(component.version("vllm"), since) else None
+
+    return compared
+
+
+def _vllm_version(component: Component, scene: Scene) -> Trait:
+    return format_version(component.version("vllm") or ()), version_evidence(component, "vllm")
+
+
+def _hybrid_manager_off(component: Component, scene: Scene) -> Trait:
+    """Unless told, vLLM turns it off for any connector up to 0.21, and later for those that do not support it."""
+    unasked = "false" if len(scene.engine(component).connectors) == 1 else ""
+    default = "true" if within(component.version("vllm"), last="0.21") else unasked
+    return _of_flag("disable-hybrid-kv-cache-manager", default)(component, scene)
+
+
 _TRAITS = {
     _SEED: _seed,
     "chunk_size": _of_key("chunk_size"),
@@ -150,6 +172,10 @@ _TRANSFER_TRAITS = {
     "--dtype": _of_flag("dtype"),
     "--kv-cache-dtype": _of_flag("kv-cache-dtype"),
     "--page-size": _of_flag("page-size"),
+    "the model path": _in_handshake(_of_flag("model"), since="0.13"),
+    "the attention backend": _in_handshake(_of_flag("attention-backend"), since="0.13"),
+    "the vLLM version": _in_handshake(_vllm_version, since="0.13"),
+    "--disable-hybrid-kv-cache-manager": _in_handshake(_hybrid_manager_off, since="0.18"),
 }
 
 
@@ -164,7 +190,7 @@ _TRANSFER_TRAITS = {
         "of them share nothing, and both look healthy."
     ),
     remedy="Give them the same value.",
-    explains=("no-external-hits",),
+    explains=("no-external-hits", "prefill-decode-mismatch", "kv-transfers-failing"),
 )
 def replicas_disagree(component: Component, scene: Scene) -> Verdicts:
     peers = sharing_peers(component, scene)

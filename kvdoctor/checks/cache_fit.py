@@ -22,13 +22,6 @@ _NEXT_TO_NOTHING = 0.05
 _FEWEST_LOOKUPS = 3
 
 
-def _block_size(component: Component) -> Setting | None:
-    """A hybrid model's block is raised after the flags are read."""
-    for event in component.logged("hybrid-block-size"):
-        return Setting("attention block size", event.fields["tokens"], event.origin)
-    return component.flag("block-size")
-
-
 def _context_length(component: Component) -> Setting | None:
     for event in component.logged("context-length"):
         return Setting("max_model_len", event.fields["tokens"].replace(",", ""), event.origin)
@@ -46,7 +39,7 @@ def _context_length(component: Component) -> Setting | None:
     explains=("no-external-hits", "nothing-stored", "prompts-shorter-than-chunk"),
 )
 def block_exceeds_context(component: Component, scene: Scene) -> Verdicts:
-    block, context = _block_size(component), _context_length(component)
+    block, context = scene.engine(component).block_size, _context_length(component)
     switch = component.flag("enable-prefix-caching")
     if switch and not switch.enabled and not scene.engine(component).connectors:
         return
@@ -112,7 +105,7 @@ def _short_prompts(component: Component, scene: Scene, unit: int) -> tuple[float
 )
 def prompts_shorter_than_chunk(component: Component, scene: Scene) -> Verdicts:
     chunk, evidence, known = _chunk_size(component, scene)
-    block = _block_size(component)
+    block = scene.engine(component).block_size
     block_tokens = (block.integer or 0) if block else 0
     unit = max(chunk, block_tokens)
     if not unit or not (short := _short_prompts(component, scene, unit)):

@@ -118,6 +118,13 @@ def transfer_config_invalid(component: Component, scene: Scene) -> Verdicts:
         )
 
 
+def _host_without_scheme(connector: Connector, component: Component) -> Setting | None:
+    host = connector.option("lmcache.mp.host") if connector.name == MP_CONNECTOR else None
+    bundled = within(component.version("vllm"), last="0.21") and "kv_connector_module_path" not in connector.fields
+    needs_scheme = bundled or within(component.version("lmcache"), last="0.5.0")
+    return host if host and needs_scheme and host.known and "$" not in host.value and "://" not in host.value else None
+
+
 def _transfer_faults(engine: Engine, setting: Setting) -> Iterator[tuple[str, str, str]]:
     component = engine.component
     if engine.transfer is None:
@@ -139,6 +146,12 @@ def _transfer_faults(engine: Engine, setting: Setting) -> Iterator[tuple[str, st
             'Set "kv_role" to kv_both, kv_producer or kv_consumer.',
         )
     for connector in engine.connectors:
+        if host := _host_without_scheme(connector, component):
+            yield (
+                "scheme",
+                f"lmcache.mp.host is {host.value}, and this release of the connector hands it to ZMQ with no scheme",
+                f"Write tcp://{host.value}.",
+            )
         if connector.fields.get("kv_connector_module_path"):
             continue
         if within(component.version("vllm"), *VLLM_CONNECTORS.get(connector.name, ("", ""))) is False:

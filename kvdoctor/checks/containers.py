@@ -1,13 +1,16 @@
 """Containers that keep dying."""
 
-from kvdoctor.checks.base import PROCESSES, Problem, Verdicts, check
-from kvdoctor.checks.wording import from_helm, shown
+from kvdoctor.checks.base import ENGINES, PROCESSES, Problem, Verdicts, check
+from kvdoctor.checks.wording import from_helm, predicted_if, shown
 from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Certainty, Component, Instance, Role, Severity
 from kvdoctor.units import GIB, format_bytes, plural
 
 _LOOP_RESTARTS = 3
 _RECENT_SECONDS = 6 * 3600
+_QUICK_START_SECONDS = 120
+_SLOW_START_SECONDS = 600
+_EXITS_ON_SIGNAL = (0, 137, 143)
 _STUCK = ("CrashLoopBackOff", "RunContainerError", "CreateContainerConfigError", "ImagePullBackOff", "ErrImagePull")
 _CLIENT_FAULTS = (
     "legacy-client-stranded",
@@ -106,3 +109,35 @@ def container_restarting(component: Component, scene: Scene) -> Verdicts:
         evidence=[instance.origin.shows(f"{plural(instance.restarts, 'restart')} {instance.waiting}".strip())],
         severity=None if instance.waiting in _STUCK else Severity.WARNING,
     )
+
+
+@check(
+    "probe-gives-up-early",
+    title="A probe kills the engine before it can finish starting",
+    severity=Severity.CRITICAL,
+    roles=ENGINES,
+    needs="The engine's manifest. The pod's status confirms it.",
+    why="The port opens only after the weights are loaded, compiled and the cache is pinned, which takes minutes.",
+    remedy="Add a startupProbe that allows ten minutes or more.",
+    explains=("start-interrupted", "container-restarting"),
+)
+def probe_gives_up_early(component: Component, scene: Scene) -> Verdicts:
+    probes = {probe.purpose: probe for probe in component.container.probes}
+    probe = probes.get("startup") or probes.get("liveness")
+    started = component.pages or component.logged("server-ready", "sglang-ready")
+    if not probe or not probe.patience or probe.method == "exec" or started or oom_killed(component):
+        return
+    endings = [each.last_termination.exit_code for each in component.instances if each.last_termination]
+    killed = bool(endings) and all(code in _EXITS_ON_SIGNAL for code in endings)
+    if any(each.ready for each in component.instances) or (endings and not killed):
+        return
+    if probe.patience < (_SLOW_START_SECONDS if killed else _QUICK_START_SECONDS):
+        yield Problem(
+            summary=(
+                f"The {probe.purpose} probe gives up {probe.patience:.0f} s after the start, so the kubelet "
+                f"{'kills' if killed else 'would kill'} an engine that is still loading its model."
+            ),
+            fix="Give it a startupProbe whose failureThreshold x periodSeconds is ten minutes or more.",
+            certainty=predicted_if(killed),
+            evidence=[probe.origin.shows(f"{probe.purpose} probe: {probe.patience:.0f} s in all")],
+        )

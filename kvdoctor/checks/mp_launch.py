@@ -9,6 +9,7 @@ from kvdoctor.effective.engine import MP_CONNECTOR, Connector, Mode
 from kvdoctor.effective.scene import Scene
 from kvdoctor.launch.packages import REQUIREMENTS_FILE
 from kvdoctor.model import Action, Certainty, Change, Component, Role, Setting, Severity
+from kvdoctor.upstream.models import uses_recurrent_layers
 from kvdoctor.versions import within
 
 START_FAILURES = ("mp-server-unreachable", "engine-crashed", "container-restarting")
@@ -39,11 +40,21 @@ def uses_cuda_ipc(connector: Connector | None, component: Component) -> bool:
     explains=START_FAILURES,
 )
 def chunk_size(component: Component, scene: Scene) -> Verdicts:
-    block = component.flag("block-size")
+    block, model = scene.engine(component).block_size, component.flag("model")
     for server in scene.servers(component, Protocol.MP):
         version = server.version("lmcache") or component.version("lmcache")
         refuses = within(version, last="0.5.6")
         chunk = server.integer_flag("chunk-size", 256)
+        if refuses and not block and model and uses_recurrent_layers(model.value) and not server.flag("chunk-size"):
+            yield Problem(
+                summary=(
+                    f"{model.value} is a Mamba hybrid, whose block size vLLM raises to hundreds of tokens. The MP "
+                    "server's default chunk size of 256 is then no multiple of it, and the engine fails at start."
+                ),
+                fix="Pass `lmcache server` the attention block size that vLLM logs as its --chunk-size.",
+                certainty=Certainty.POSSIBLE,
+                evidence=[model.evidence, server.origin.shows("no --chunk-size")],
+            )
         if refuses is False or not chunk or not block or not block.integer or block.integer < 0:
             continue
         context = component.flag("decode-context-parallel-size") if within(version, "0.5.5") is not False else None

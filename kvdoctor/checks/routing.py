@@ -1,11 +1,15 @@
 """KV-aware routing that has nothing to route by."""
 
+from collections.abc import Iterator
+
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
-from kvdoctor.checks.wording import shown
+from kvdoctor.checks.wording import predicted_if, shown
 from kvdoctor.effective.addresses import Protocol
 from kvdoctor.effective.json_values import parse_object
+from kvdoctor.effective.peers import disaggregation_role
 from kvdoctor.effective.scene import Scene
-from kvdoctor.model import Action, Certainty, Change, Component, Role, Severity
+from kvdoctor.model import UNKNOWN, Action, Certainty, Change, Component, Role, Setting, Severity
+from kvdoctor.versions import within
 
 
 @check(
@@ -64,9 +68,11 @@ def _routes_by_events(router: Component) -> bool:
 def events_not_published(component: Component, scene: Scene) -> Verdicts:
     setting = component.declared_flag("kv-events-config")
     fields = parse_object(setting.value) if setting else None
+    routers = [each for each in scene.topology.in_scope(component, Role.ROUTER) if _routes_by_events(each)]
+    if routers and not setting:
+        yield from _worker_without_events(component, routers[0], scene)
     if not setting or fields is None:
         return
-    routers = [each for each in scene.topology.in_scope(component, Role.ROUTER) if _routes_by_events(each)]
     caching = component.flag("enable-prefix-caching")
     stated = fields.get("enable_kv_cache_events", fields.get("enable_events"))
     if stated is None or (stated is False and routers):
@@ -75,6 +81,8 @@ def events_not_published(component: Component, scene: Scene) -> Verdicts:
         fix = 'Add "enable_kv_cache_events": true to it.'
     elif stated and caching and caching.value == "false":
         summary, fix = "KV events are on but prefix caching is off", "Turn prefix caching on."
+    elif stated and "publisher" not in fields and within(component.version("vllm"), last="0.11.0"):
+        summary, fix = "--kv-events-config names no publisher, which defaults to null", 'Add "publisher": "zmq" to it.'
     else:
         return
     yield Problem(
@@ -83,3 +91,87 @@ def events_not_published(component: Component, scene: Scene) -> Verdicts:
         certainty=Certainty.PREDICTED,
         evidence=shown(setting, routers[0].flag("router-mode") if routers else None),
     )
+
+
+def _worker_without_events(worker: Component, router: Component, scene: Scene) -> Iterator[Problem]:
+    """Dynamo's early releases turned the events on by themselves, and its decode workers need none."""
+    early = within(worker.version("ai-dynamo"), last="0")
+    if "dynamo.vllm" not in worker.command or not worker.flags_complete or early:
+        return
+    if disaggregation_role(worker, scene) != "decode" and not worker.flag("is-decode-worker"):
+        yield Problem(
+            summary=(
+                "The router routes by KV events, and this worker has no --kv-events-config, so it publishes none and "
+                "the router sees no cached blocks."
+            ),
+            fix=(
+                'Pass --kv-events-config with "enable_kv_cache_events": true, or start the router with '
+                "--no-router-kv-events to route by its own estimate."
+            ),
+            certainty=predicted_if(within(worker.version("ai-dynamo"), "1.2")),
+            evidence=shown(router.flag("router-mode") or router.variable("DYN_ROUTER_MODE")),
+        )
+
+
+@check(
+    "kv-events-unusable",
+    title="The router cannot match the engine's KV events",
+    severity=Severity.WARNING,
+    roles=ENGINES,
+    needs="The command lines of the engines.",
+    why=(
+        "A router indexes events by the model in their topic, at one block size. vLLM binds an endpoint only if it "
+        "has a wildcard, and connects to any other."
+    ),
+    remedy="Put the served model's name in the topic, bind to tcp://*:PORT, and give all workers one block size.",
+    explains=("router-sees-no-cache",),
+)
+def events_unusable(component: Component, scene: Scene) -> Verdicts:
+    setting = component.declared_flag("kv-events-config")
+    fields = parse_object(setting.value) if setting else None
+    if not setting or not fields:
+        return
+    topic, served = str(fields.get("topic", "")), component.flag("served-model-name") or component.flag("model")
+    named = topic.split("@")[2] if topic.startswith("kv@") and topic.count("@") == 2 else ""
+    if named and served and served.known and named not in served.value.split() and not {"$", UNKNOWN} & set(named):
+        yield Problem(
+            summary=(
+                f"The KV events' topic names the model {named}, but the engine serves {served.value}, so llm-d's "
+                "prefix scorer finds no blocks for its requests."
+            ),
+            fix=f"End the topic with @{served.value}.",
+            certainty=Certainty.POSSIBLE,
+            evidence=shown(setting, served),
+            key="topic",
+        )
+    if str(fields.get("endpoint", "")).startswith("tcp://0.0.0.0:"):
+        yield Problem(
+            summary="vLLM connects to the KV events endpoint tcp://0.0.0.0 and does not bind it: none can subscribe.",
+            fix="Write the endpoint as tcp://*:PORT.",
+            certainty=Certainty.POSSIBLE,
+            evidence=[setting.evidence],
+            key="endpoint",
+        )
+    if "dynamo.vllm" in component.command and (block := component.flag("block-size")) and served:
+        first = scene.once(_first_block_sizes).get((component.scope, component.scenario, served.value))
+        if first and block.integer and first.integer != block.integer:
+            yield Problem(
+                summary=(
+                    f"Workers of {served.value} use the block sizes {first.value} and {block.value}. Dynamo's KV "
+                    "router keeps one for each model, so it never matches the other workers' blocks."
+                ),
+                fix="Give all of them the same --block-size, and restart the router.",
+                certainty=Certainty.PREDICTED,
+                evidence=shown(block, first),
+                key="block-size",
+            )
+
+
+def _first_block_sizes(scene: Scene) -> dict[tuple[str, str, str], Setting]:
+    """By scope, scenario and model, among the Dynamo workers that publish events."""
+    sizes: dict[tuple[str, str, str], Setting] = {}
+    for worker in scene.snapshot.components:
+        served, block = worker.flag("served-model-name") or worker.flag("model"), worker.flag("block-size")
+        if "dynamo.vllm" in worker.command and worker.flag("kv-events-config") and served and block and block.integer:
+            sizes.setdefault((worker.scope, worker.scenario, served.value), block)
+    return sizes

@@ -1,5 +1,8 @@
 """/dev/shm and GPU visibility: what ranks, offloading and the MP server need from their containers."""
 
+import re
+from collections.abc import Iterator
+
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
 from kvdoctor.checks.mp_launch import START_FAILURES, uses_cuda_ipc
 from kvdoctor.checks.wording import from_helm, on_kubernetes, predicted_if, shown
@@ -8,7 +11,7 @@ from kvdoctor.effective.budget import Medium, tiers
 from kvdoctor.effective.engine import MP_CONNECTOR
 from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Action, Certainty, Change, Component, Evidence, Mount, MountKind, Platform, Severity
-from kvdoctor.units import GIB, MIB, format_bytes
+from kvdoctor.units import GIB, MIB, format_bytes, listing
 
 _RUNTIME_DEFAULT = 64 * MIB
 _FOR_RANKS = 8 * GIB
@@ -189,6 +192,7 @@ def mp_shm_not_shared(component: Component, scene: Scene) -> Verdicts:
     explains=START_FAILURES,
 )
 def mp_server_cannot_see_gpus(component: Component, scene: Scene) -> Verdicts:
+    yield from _masked_devices(component, scene)
     for server in _ipc_servers(component, scene):
         container, visible = server.container, server.variable("NVIDIA_VISIBLE_DEVICES")
         hidden = visible and visible.value in ("", "void", "none")
@@ -208,3 +212,27 @@ def mp_server_cannot_see_gpus(component: Component, scene: Scene) -> Verdicts:
             certainty=predicted_if(bool(needs_runtime)),
             evidence=shown(visible) or [server.origin.shows("no GPU, runtime class or NVIDIA_VISIBLE_DEVICES")],
         )
+
+
+def _masked_devices(component: Component, scene: Scene) -> Iterator[Problem]:
+    """Device numbers can be compared only between processes that see the same GPUs to begin with."""
+    if not uses_cuda_ipc(scene.engine(component).connector(MP_CONNECTOR), component):
+        return
+    for server in scene.servers(component, Protocol.MP):
+        if (server.network, server.container.name) != (component.network, component.container.name):
+            continue
+        for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
+            ours, theirs = component.variable(name), server.variable(name)
+            if not ours or not theirs or not re.fullmatch(r"[\d,]+", ours.value + theirs.value):
+                continue
+            used = ours.value.split(",")[: scene.engine(component).local_workers or 1]
+            if hidden := [device for device in used if device not in theirs.value.split(",")]:
+                yield Problem(
+                    summary=(
+                        f"The MP server's {name} hides GPU {listing(hidden)}, which the engine uses, so it cannot "
+                        "map the engine's KV cache."
+                    ),
+                    fix=f"Start `lmcache server` without {name}.",
+                    certainty=Certainty.PREDICTED,
+                    evidence=shown(theirs, ours),
+                )

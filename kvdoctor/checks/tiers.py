@@ -91,6 +91,9 @@ def remote_url_invalid(component: Component, scene: Scene) -> Verdicts:
             "holds a $(NAME) that Kubernetes did not expand",
             "Define that variable above it in the container's env.",
         )
+    elif address.scheme == "fs" and (not address.host or address.port is None) and "$" not in url.value:
+        fault = "lacks a host and a port, which LMCache demands even of an fs:// URL"
+        fix = "Write it as fs://localhost:0/PATH."
     elif address.scheme in _NEED_A_PORT and not address.port and "," not in url.value and "$" not in url.value:
         fault, fix = "has no port, and LMCache has no default", "Add the store's port."
     else:

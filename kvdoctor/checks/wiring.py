@@ -1,11 +1,13 @@
 """Every address in a setting needs a listener of the right protocol, on that port, bound where it can be reached."""
 
+import difflib
+
 from kvdoctor.checks.base import PROCESSES, Problem, Verdicts, check
 from kvdoctor.checks.wording import from_helm, release, shown
 from kvdoctor.effective.addresses import Listener, Protocol, is_loopback
 from kvdoctor.effective.scene import Scene
 from kvdoctor.effective.topology import Route
-from kvdoctor.model import Action, Certainty, Change, Component, Evidence, Gap, Role, Severity
+from kvdoctor.model import Action, Certainty, Change, Component, Evidence, Gap, Role, Service, Severity
 from kvdoctor.units import listing
 from kvdoctor.versions import within
 
@@ -133,9 +135,19 @@ def no_listener(component: Component, scene: Scene) -> Verdicts:
                 "Use the server's own host name or node address, and have it listen there.",
                 server_elsewhere.origin.shows(" ".join(server_elsewhere.command)),
             )
+        elif lookalike := _service_of_similar_name(component, route, scene):
+            name = f"{lookalike.name}.{lookalike.namespace}" if lookalike.name == link.address.host else lookalike.name
+            yield Problem(
+                summary=f"{said}, but the inputs have no Service of that name in its namespace, only {name}.",
+                fix=f"Point it at {name}, unless the other Service is defined elsewhere.",
+                certainty=Certainty.POSSIBLE,
+                evidence=[link.setting.evidence, lookalike.origin.shows(f"Service {lookalike.name}")],
+                key=link.setting.name,
+            )
+            continue
         else:
-            if link.protocol in (Protocol.MP, Protocol.REDIS) and not scene.topology.in_scope(
-                component, _SERVED_BY[link.protocol]
+            if link.protocol in (Protocol.MP, Protocol.REDIS) and not any(
+                scene.topology.each_in_scope(component, _SERVED_BY[link.protocol])
             ):
                 yield Gap(f"{link.protocol} server", f"what runs at {link.address} is not among the inputs")
             continue
@@ -148,13 +160,27 @@ def no_listener(component: Component, scene: Scene) -> Verdicts:
         )
 
 
+def _service_of_similar_name(component: Component, route: Route, scene: Scene) -> Service | None:
+    """Helm puts the release's name before a Service's, and a short name resolves only within one namespace."""
+    address = route.link.address
+    if route.service or route.candidates or address.loopback or "." in address.host or not route.link.setting.known:
+        return None
+    offered = {
+        service.name: service
+        for service in scene.snapshot.services
+        if service.scope == component.scope and any(port.port == address.port for port in service.ports)
+    }
+    close = difflib.get_close_matches(address.host, offered, 1, 0.5)
+    return offered[close[0]] if close else None
+
+
 def _in_another_container(component: Component, route: Route, scene: Scene) -> Component | None:
     container = component.container
     if not route.link.address.loopback or route.candidates or not container.image or container.host_network:
         return None
     if component.scope.startswith("cluster") or not component.flags_complete:
         return None
-    servers = scene.topology.in_scope(component, _SERVED_BY[route.link.protocol])
+    servers = scene.topology.each_in_scope(component, _SERVED_BY[route.link.protocol])
     return next((each for each in servers if each.container.image and each.network != component.network), None)
 
 

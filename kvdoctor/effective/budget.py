@@ -8,8 +8,8 @@ from msgspec import Struct
 from kvdoctor.effective.engine import Engine, Mode
 from kvdoctor.effective.scene import Scene
 from kvdoctor.effective.workers import Count, allocating_workers
-from kvdoctor.model import Component, Evidence, Role, Setting
-from kvdoctor.units import GIB, format_bytes, parse_redis_size
+from kvdoctor.model import Component, Evidence, Origin, Role, Setting
+from kvdoctor.units import GIB, format_bytes, parse_number, parse_redis_size
 from kvdoctor.versions import within
 
 _ONCE = Count(1, True)
@@ -95,6 +95,11 @@ def _lmcache(component: Component, scene: Scene) -> Iterator[Tier]:
     if disk.known and disk.value and path.value:
         folder = path.value.removeprefix("file://")
         yield Tier(disk.title, Medium.DISK, disk.value * GIB, ranks, disk.setting, path=folder)
+    segment = parse_number(str(config.extra("global_segment_size")))
+    if segment and segment > 0 and (config["remote_url"].value or "").startswith("mooncakestore:"):
+        origin = config["extra_config"].evidence[0]
+        size = Setting("global_segment_size", f"{segment:.0f}", Origin(origin.source, origin.line))
+        yield from _sized(size, ranks, 1)
     buffer = config["pd_buffer_size"]
     if config["enable_pd"].value is True and buffer.known and buffer.value:
         on_gpu = config["pd_buffer_device"].value != "cpu"
@@ -122,6 +127,8 @@ def _other_engine_caches(engine: Engine) -> Iterator[Tier]:
     ranks = Count(engine.local_workers or 1, True)
     if component.switched_on("enable-hierarchical-cache") and (size := component.flag("hicache-size")):
         yield from _sized(size, ranks, 10**9)
+    if engine.connector("DynamoConnector") and (size := component.variable("DYN_KVBM_CPU_CACHE_GB")):
+        yield from _sized(size, _ONCE, 10**9)
     enabled = component.variable("AIBRIX_KV_CACHE_OL_L1_CACHE_ENABLED")
     size = component.variable("AIBRIX_KV_CACHE_OL_L1_CACHE_CAPACITY_GB")
     if size and engine.connector("AIBrix") and (not enabled or enabled.enabled):

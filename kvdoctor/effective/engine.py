@@ -135,6 +135,13 @@ class Engine:
         verdicts = (uses_latent_attention(name.value) for name in names if name)
         return next((verdict for verdict in verdicts if verdict is not None), None)
 
+    @cached_property
+    def block_size(self) -> Setting | None:
+        """A hybrid model's block is raised after the flags are read."""
+        for event in self.component.logged("hybrid-block-size"):
+            return Setting("attention block size", event.fields["tokens"], event.origin)
+        return self.component.flag("block-size")
+
     def _offloading_connector(self) -> str:
         backend = self.component.flag("kv-offloading-backend")
         if not backend or backend.value == "native":

@@ -11,6 +11,7 @@ from kvdoctor.launch.flags import Argument
 from kvdoctor.launch.packages import is_pip_install, read_pip_install
 from kvdoctor.launch.processes import CONTAINER_TOOLS, SHELLS, Surroundings, launch, outside_path, python_file
 from kvdoctor.launch.programs import LAUNCH_COMMAND, executable_name, find_program
+from kvdoctor.launch.unexported import idle_assignments
 from kvdoctor.model import UNKNOWN, Component, Gap, Install, Origin, Setting
 from kvdoctor.shell import Command, Run, ShellError, Word, WrittenFile, interpret, unwrap
 
@@ -60,6 +61,7 @@ def launch_script(
         surroundings.depth -= 1
     if not components and not LAUNCH_COMMAND.search(script.text):
         return []  # What could not be followed starts nothing of interest either.
+    _note_unexported(components, script, result.runs)
     if result.truncated:
         surroundings.snapshot.gaps.append(
             Gap(script.origin.source, "it has more branches than are followed; choose with --set NAME=VALUE")
@@ -89,6 +91,20 @@ def installed_by(
             more, pinned = read_pip_install(arguments, surroundings.file)
             installs, versions = installs + more, versions | pinned
     return installs, versions
+
+
+def _note_unexported(components: list[Component], script: Argument, runs: list[Run]) -> None:
+    """A line of a file that the script writes only looks like an assignment."""
+    passed = {name for run in runs for command in run.commands for name in command.env}
+    written = "".join({file.text for run in runs for file in run.files.values()})
+    source, first_line = script.origin.source, script.origin.line
+    idle = [
+        Setting(name, UNKNOWN, Origin(source, first_line and first_line + offset, script.origin.field))
+        for name, offset in idle_assignments(script.text)
+        if name.startswith(("LMCACHE_", "PYTHON")) and name not in passed and f"{name}=" not in written
+    ]
+    for component in components:
+        component.unexported = [*component.unexported, *idle]
 
 
 def _matters(command: Command) -> bool:

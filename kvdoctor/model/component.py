@@ -103,6 +103,8 @@ class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
     """In order, duplicates kept: the last one wins."""
     env_complete: bool = False
     """Whether a variable that is not listed is known to be unset."""
+    unexported: list[Setting] = []
+    """What its script assigns and never uses. The values are not kept."""
     flags: list[Setting] = []
     """Named in kebab case without dashes. A switch has the value `true`, and `--no-x` is `x` set to `false`."""
     flags_complete: bool = False

@@ -54,6 +54,23 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], one_line)
 
 
+class _KnownSecrets:
+    """One pass over a text, however many there are: a regular expression would try each at every position."""
+
+    def __init__(self, secrets: list[str]) -> None:
+        from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+        encoded = [secret.encode(errors="surrogatepass") for secret in secrets]
+        self._finder = BytesAhoCorasick(encoded, matchkind=MatchKind.LeftmostLongest)
+
+    def mask(self, text: str) -> str:
+        data, kept, position = text.encode(errors="surrogatepass"), [], 0
+        for _, start, end in self._finder.find_matches_as_indexes(data):
+            kept.append(data[position:start])
+            position = end
+        return MASK.encode().join([*kept, data[position:]]).decode(errors="surrogatepass")
+
+
 class Redactor:
     """Masks what looks like a secret, and every value that the snapshot's own settings show to be one."""
 
@@ -62,13 +79,13 @@ class Redactor:
             (s.name, s.value) for component in (snapshot.components if snapshot else []) for s in _settings(component)
         }
         known = {secret for name, value in settings for secret in _secrets_in(name, value)}
-        ordered = sorted((secret for secret in known if len(secret) >= _SHORTEST_KNOWN_SECRET), key=len, reverse=True)
-        self._known = re.compile("|".join(map(re.escape, ordered))) if ordered else None
+        secrets = [secret for secret in known if len(secret) >= _SHORTEST_KNOWN_SECRET]
+        self._known = _KnownSecrets(secrets) if secrets else None
 
     def mask(self, text: str) -> str:
         """Without its secrets, and otherwise unchanged: JSON stays JSON."""
         if self._known:
-            text = self._known.sub(MASK, text)
+            text = self._known.mask(text)
         for pattern in _SECRETS:
             text = pattern.sub(_masked, text)
         return text

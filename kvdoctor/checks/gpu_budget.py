@@ -1,12 +1,14 @@
 """What engines ask of their GPUs, against what the GPUs have."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
 from kvdoctor.checks.wording import on_kubernetes, release, shown, version_evidence
 from kvdoctor.effective.budget import Medium, tiers
 from kvdoctor.effective.scene import Scene
+from kvdoctor.effective.topology import beside
 from kvdoctor.model import Basis, Certainty, Component, Gpu, Role, Severity
 from kvdoctor.units import format_bytes, plural
 from kvdoctor.versions import within
@@ -101,6 +103,14 @@ def _held_by_others(component: Component, share: float, scene: Scene) -> Iterato
         return
 
 
+def _engines_by_file(scene: Scene) -> dict[tuple[str, str], list[Component]]:
+    engines = defaultdict(list)
+    for component in scene.snapshot.components:
+        if component.role is Role.ENGINE:
+            engines[component.scope, component.origin.source].append(component)
+    return engines
+
+
 def _shared_with_engines(component: Component, share: float, scene: Scene) -> Iterator[Problem]:
     devices = _devices(component, scene)
     if not devices:
@@ -108,9 +118,8 @@ def _shared_with_engines(component: Component, share: float, scene: Scene) -> It
     # Compose services run together. Commands of a script do only if they listen on different ports.
     earlier = [
         each
-        for each in scene.topology.in_scope(component, Role.ENGINE)
-        if each.origin.source == component.origin.source
-        and (each.origin.line or 0) < (component.origin.line or 0)
+        for each in beside(component, scene.once(_engines_by_file)[component.scope, component.origin.source])
+        if (each.origin.line or 0) < (component.origin.line or 0)
         and _devices(each, scene) & devices
         and (
             each.network != component.network or each.integer_flag("port", 8000) != component.integer_flag("port", 8000)

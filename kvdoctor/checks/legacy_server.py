@@ -33,7 +33,7 @@ _POPULAR_ADVICE = ("LMCACHE_CACHE_POLICY", "LMCACHE_MAX_LOCAL_CPU_SIZE")
 def cache_server_unbounded(component: Component, scene: Scene) -> Verdicts:
     if component.role is Role.ENGINE:
         routes = [route for route in scene.routes(component) if route.link.protocol is Protocol.LEGACY]
-        if not routes or routes[0].ends or scene.topology.in_scope(component, Role.LEGACY_SERVER):
+        if not routes or routes[0].ends or any(scene.topology.each_in_scope(component, Role.LEGACY_SERVER)):
             return
         server, evidence = f"The server at {routes[0].link.setting.value}", shown(routes[0].link.setting)
     elif component.contact and component.contact.outcome is not Outcome.ANSWERED:

@@ -1,5 +1,6 @@
 """Findings over many cycles: when each opened, whether it can still be seen, and when it cleared."""
 
+import re
 import time
 from collections import defaultdict, deque
 from enum import StrEnum
@@ -20,7 +21,7 @@ CLEAR_AFTER = 3
 CLEAR_RELAPSING_AFTER = 5
 """The same for one that has been away and come back."""
 
-_SIGNAL_GAPS = ("log of ", "previous log of ", "metrics of ")
+_SIGNALS = frozenset({"log", "metrics"})
 
 
 class Turn(StrEnum):
@@ -53,6 +54,8 @@ class _Witnesses(Struct, frozen=True):
 
     names: frozenset[str]
     gaps: frozenset[str]
+    signals: frozenset[str]
+    """Which of its workload's log and metrics were read in full. A pod has no source of its own to go dark."""
 
 
 class _Cycle:
@@ -69,10 +72,16 @@ class _Cycle:
                 names.add(name)
                 unvisited += self._seen_through.get(name, ())
         names.update(evidence.source for evidence in finding.evidence)
-        return _Witnesses(frozenset(names), self._gaps_about(names, finding))
+        read = self._examined.get(finding.workload, ()) if finding.certainty is Certainty.OBSERVED else ()
+        signals = _SIGNALS.intersection(read) - self._unread(finding.workload)
+        return _Witnesses(frozenset(names), self._gaps_about(names, finding), signals)
 
     def is_blind_to(self, finding: Finding, witnesses: _Witnesses) -> bool:
-        return bool(witnesses.names & self._dark or self._gaps_about(witnesses.names, finding) - witnesses.gaps)
+        return bool(
+            witnesses.names & self._dark
+            or self._gaps_about(witnesses.names, finding) - witnesses.gaps
+            or witnesses.signals & self._unread(finding.workload)
+        )
 
     def hung_for(self, seconds: float) -> set[str]:
         """The components that have not answered a reading which took at least so long."""
@@ -85,15 +94,25 @@ class _Cycle:
         return set(self._redactor.shown(names)) if names else set()
 
     def _gaps_about(self, names: set[str] | frozenset[str], finding: Finding) -> frozenset[str]:
-        """Such as one route of a server that timed out, a pod's unread log, or the finding's own check raising."""
+        """Such as one route of a server that timed out, or the finding's own check raising."""
         return frozenset(
             what
             for what in (gap.what for gap in self._report.not_checked)
-            if what in names
-            or what.rpartition("/")[0] in names
-            or what.startswith(f"check {finding.check} of ")
-            or (finding.certainty is Certainty.OBSERVED and _is_signal_of(what, finding.workload))
+            if what in names or what.rpartition("/")[0] in names or what.startswith(f"check {finding.check} of ")
         )
+
+    def _unread(self, workload: str) -> set[str]:
+        """One gap lists the workloads that share its reason. If the list is cut short, any may be among the rest."""
+        unread = set()
+        for gap in self._report.not_checked:
+            signal, _, workloads = gap.what.partition(" of ")
+            if signal in _SIGNALS and (workloads.endswith(" more") or workload in re.split(", | and ", workloads)):
+                unread.add(signal)
+        return unread
+
+    @cached_property
+    def _examined(self) -> dict[str, list[str]]:
+        return {each.subject: each.seen for each in self._report.examined}
 
     @cached_property
     def _redactor(self) -> Redactor:
@@ -118,12 +137,6 @@ class _Cycle:
             if component.contact and component.contact.outcome is not Outcome.ANSWERED:
                 names.append(component.name)
         return set(self._redactor.shown(names)) if names else set()
-
-
-def _is_signal_of(what: str, workload: str) -> bool:
-    """One gap lists the workloads that share its reason. If the list is cut short, this one may be among the rest."""
-    listed = what.partition(" of ")[2].replace(" and ", ", ").split(", ")
-    return what.startswith(_SIGNAL_GAPS) and (workload in listed or listed[-1].endswith(" more"))
 
 
 class _Case(Struct):

@@ -60,7 +60,8 @@ def test_a_hang_that_outlasted_a_cycle_needs_no_second_sighting(cycle, seconds, 
 @pytest.mark.parametrize(
     ("what", "certainty", "expected"),
     [
-        ("log of engine", "observed", True),
+        ("metrics of engine", "observed", True),
+        ("log of engine", "observed", False),  # None had been read.
         ("metrics of a, engine and b", "observed", True),
         ("metrics of a, b, c and 9 more", "observed", True),
         ("metrics of engine-2", "observed", False),

@@ -2,6 +2,9 @@
 
 import datetime
 import json
+import subprocess
+import sys
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +14,7 @@ from kvdoctor.collectors.kube import api as api_module
 from kvdoctor.collectors.kube import credentials
 from kvdoctor.collectors.kube.api import KubeApi
 from kvdoctor.options import Options
-from tests.cluster.fake_api import eventually, oversized, pod_of
+from tests.cluster.fake_api import eventually, oversized, pod_of, refusal
 from tests.support import alarms, engine, found, gaps, run
 
 OVER_LIMIT = "cpu-cache-exceeds-memory-limit"
@@ -186,3 +189,25 @@ def test_a_patch_can_be_a_dry_run(api):
     echoed = KubeApi(Options()).patch("/apis/apps/v1/namespaces/llm/deployments/chat", {"spec": {}}, dry_run=True)
 
     assert "dryRun=All" in echoed["path"] and "strategic-merge" in echoed["type"] and echoed["body"] == {"spec": {}}
+
+
+@pytest.mark.parametrize("route", ["/log", "/configmaps"])
+def test_sigterm_does_not_wait_for_a_hung_request(api, route):
+    asked, released = threading.Event(), threading.Event()
+
+    def hang(query):
+        asked.set()
+        released.wait()
+        return refusal(500)
+
+    api.add(pod_of(engine()))
+    api.routes[route] = hang
+    command = [sys.executable, "-m", "kvdoctor", "serve", "--kube", "--listen=127.0.0.1:0"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as agent:
+        try:
+            eventually(asked.is_set)
+            agent.terminate()
+            assert agent.wait(timeout=25) == 0  # The request itself would give up after 30 s.
+        finally:
+            agent.kill()
+            released.set()

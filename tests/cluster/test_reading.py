@@ -1,10 +1,16 @@
 """From objects to components: ownership, origins, logs, metrics and memory."""
 
+import time
+
 import pytest
 import yaml
 
-from kvdoctor.collectors.kube import pod_logs
-from kvdoctor.model import Manager
+from kvdoctor.collectors.http_server import HttpServer
+from kvdoctor.collectors.kube import pod_logs, pod_servers, pod_signals
+from kvdoctor.collectors.network import Unreachable
+from kvdoctor.diagnosis import diagnose
+from kvdoctor.model import Manager, Outcome
+from kvdoctor.tracking import Tracker
 from tests.cluster.fake_api import oversized, pod_of, refusal, stamp
 from tests.support import CAPTURES, INCIDENTS, alarms, deployment, engine, found, gaps
 
@@ -220,3 +226,38 @@ def test_memory_comes_from_the_metrics_api(api, watch):
     (history,) = cluster.snapshot().components[0].usage
 
     assert ([each.used for each in history.readings], history.limit) == ([2**30, 2**31], 256 * 2**30)
+
+
+def test_silent_pods_take_turns_at_being_asked_again(api, watch, monkeypatch):
+    asked = []
+
+    class Silent(HttpServer):
+        def read(self, snapshot):
+            asked.append(self.address.host)
+            time.sleep(self.options.timeout)
+            raise Unreachable(Outcome.TIMED_OUT, "timed out")
+
+    monkeypatch.setattr(pod_servers, "HttpServer", Silent)
+    monkeypatch.setattr(pod_signals, "CONNECTIONS", 1)
+    for number in (1, 2, 3):
+        pod = pod_of(engine(), number)
+        api.add(pod | {"status": pod["status"] | {"podIP": f"127.0.0.{number}"}})
+    watching = watch(timeout=0.25)
+
+    assert all("metrics of llm/chat: timed out" in gaps(watching.report()) for _ in range(3))
+    assert asked == [f"127.0.0.{number}" for number in (1, 2, 3, 1, 2)]
+
+
+def test_a_fault_in_a_log_that_becomes_forbidden_stays_open(api, watch):
+    api.add(pod_of(engine()))
+    api.routes["/log"] = log_of([STARTING, INIT_FAILED])
+    watching, tracker = watch(), Tracker()
+
+    def cycle():
+        snapshot = watching.snapshot()
+        return tracker.update(snapshot, diagnose(snapshot, watching.options))
+
+    opened = found(cycle().report, "lmcache-init-failed")
+    api.routes["/log"] = lambda query: refusal(403)
+
+    assert all(opened.id in cycle().stale for _ in range(6))

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 from kvdoctor.collectors.kube.api import CONNECTIONS, ApiError, KubeApi
 from kvdoctor.collectors.kube.pod_logs import PodLog
@@ -11,6 +10,7 @@ from kvdoctor.collectors.kube.pod_servers import server_of
 from kvdoctor.collectors.kube.progress import Progress
 from kvdoctor.collectors.kube.reading import Group
 from kvdoctor.collectors.kube.resources import explain
+from kvdoctor.collectors.kube.workers import map_at_once
 from kvdoctor.collectors.network import Target
 from kvdoctor.diagnosis.coverage import merge_gaps
 from kvdoctor.errors import KvdoctorError
@@ -33,6 +33,9 @@ class PodSignals:
         self._options = options
         self._logs: dict[Life, PodLog] = {}
         self._servers: dict[tuple[Life, str], Target | None] = {}
+        self._silent: dict[tuple[Life, str], Gap] = {}
+        """The servers that used up their time-out, in the order in which they are tried again."""
+        self._resting: set[tuple[Life, str]] = set()
 
     def read(self, chosen: list[Group], progress: Progress) -> list[Gap]:
         containers: dict[Life, list[Component]] = defaultdict(list)
@@ -41,16 +44,17 @@ class PodSignals:
                 life = group.pods[0].uid, component.container.name, component.instances[0].restarts
                 containers[life].append(component)
         self._forget(keep=set(containers))
+        # Behind a network policy every pod is silent, and asking them all again would hold up each reading.
+        self._resting = set(list(self._silent)[CONNECTIONS:])
         for life, (first, *_) in containers.items():
             if life not in self._logs:
                 place = first.namespace, first.instances[0].name, first.container.name
                 self._logs[life] = PodLog(self._api, *place, self._options.signatures)
         progress.begin("Reading logs and metrics", len(containers))
         gaps = []
-        with ThreadPoolExecutor(CONNECTIONS, "pod") as pool:
-            for found in pool.map(self._read_container, containers, containers.values()):
-                gaps += found
-                progress.advance()
+        for found in map_at_once(lambda life: self._read_container(life, containers[life]), containers, CONNECTIONS):
+            gaps += found
+            progress.advance()
         return merge_gaps(gaps)
 
     def close(self) -> None:
@@ -58,6 +62,7 @@ class PodSignals:
 
     def _forget(self, keep: set[Life]) -> None:
         self._logs = {life: log for life, log in self._logs.items() if life in keep}
+        self._silent = {key: gap for key, gap in self._silent.items() if key[0] in keep}
         for key in [key for key in self._servers if key[0] not in keep]:
             if server := self._servers.pop(key):
                 server.close()
@@ -88,6 +93,11 @@ class PodSignals:
         instance, key = component.instances[0], (life, component.name)
         if not instance.address or instance.waiting:
             return
+        if key in self._resting:
+            yield self._silent[key]
+            return
+        self._silent.pop(key, None)
+        began = time.monotonic()
         try:
             if key not in self._servers:
                 self._servers[key] = server_of(component, self._api, self._options)
@@ -107,7 +117,10 @@ class PodSignals:
             # The engine's own verdict. Any other failure may be a network policy that stops only kvdoctor.
             component.contact = Contact(contact.address, contact.outcome, contact.detail)
         else:
-            yield Gap("metrics", contact.detail.replace(instance.address, "POD"))
+            gap = Gap("metrics", contact.detail.replace(instance.address, "POD"))
+            if time.monotonic() - began >= self._options.timeout:
+                self._silent[key] = gap
+            yield gap
 
 
 def _died_lately(instance: Instance) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
@@ -16,6 +15,7 @@ from kvdoctor.collectors.kube.progress import Progress
 from kvdoctor.collectors.kube.reading import ClusterReading
 from kvdoctor.collectors.kube.resources import BUILT_IN, PODS, Discovery, Resource, discover
 from kvdoctor.collectors.kube.sampling import single_out
+from kvdoctor.collectors.kube.workers import map_at_once
 from kvdoctor.errors import KvdoctorError
 from kvdoctor.model import Controller, Gap, Snapshot
 from kvdoctor.options import Options
@@ -81,9 +81,8 @@ class Cluster(Source):
         if not self._options.pod:
             self._discover()
         progress.begin("Listing objects", len(self._mirrors))
-        with ThreadPoolExecutor(_LISTINGS_AT_ONCE, "list") as pool:
-            for _ in pool.map(Mirror.refresh, self._mirrors.values()):
-                progress.advance()
+        for _ in map_at_once(Mirror.refresh, self._mirrors.values(), _LISTINGS_AT_ONCE):
+            progress.advance()
         gaps = (mirror.gap() for mirror in (self._pods, *self._mirrors.values()))
         return [*filter(None, gaps), *self._discovery.gaps]
 

@@ -17,8 +17,6 @@ from kvdoctor.readers.redis_info import read_info
 from kvdoctor.units import MIB, format_bytes
 
 _INFO_BYTES = 4 * MIB
-# Older servers count CLIENT SETINFO as an error, and kvdoctor must not change what it measures.
-_NO_SETINFO = {"driver_info": None} if hasattr(redis, "DriverInfo") else {"lib_name": None, "lib_version": None}
 
 
 def redis_connection(url: str, options: Options) -> redis.Connection:
@@ -34,11 +32,16 @@ def redis_connection(url: str, options: Options) -> redis.Connection:
         "socket_timeout": options.timeout,
         "socket_connect_timeout": options.timeout,
         "protocol": 2,
-        **_NO_SETINFO,
     }
+    connection: redis.Connection
     if address.scheme in ("rediss", "valkeys"):
-        return redis.SSLConnection(ssl_ca_certs=options.ca_file or None, ssl_check_hostname=True, **arguments)
-    return redis.Connection(**arguments)  # type: ignore[no-untyped-call]
+        connection = redis.SSLConnection(ssl_ca_certs=options.ca_file or None, ssl_check_hostname=True, **arguments)
+    else:
+        connection = redis.Connection(**arguments)  # type: ignore[no-untyped-call]
+    # Older servers count CLIENT SETINFO as an error, and kvdoctor must not change what it measures.
+    # No constructor argument turns it off in every release of redis-py.
+    vars(connection).update(lib_name=None, lib_version=None, driver_info=None)
+    return connection
 
 
 class _BoundedSocket:
@@ -75,9 +78,10 @@ class RedisStore(Target):
 
     def __init__(self, url: str, address: Address, options: Options, named_by: str = "") -> None:
         super().__init__(address, options, named_by)
-        self._connection: Any = redis_connection(url, options)
-        connect = self._connection._connect
-        self._connection._connect = lambda: _BoundedSocket(connect(), options.timeout)
+        connection: Any = redis_connection(url, options)
+        connect = connection._connect
+        vars(connection)["_connect"] = lambda: _BoundedSocket(connect(), options.timeout)
+        self._connection = connection
 
     def read(self, snapshot: Snapshot) -> list[Component]:
         try:

@@ -10,7 +10,7 @@ from kvdoctor.effective.addresses import Protocol
 from kvdoctor.effective.budget import Medium, tiers
 from kvdoctor.effective.engine import MP_CONNECTOR
 from kvdoctor.effective.scene import Scene
-from kvdoctor.model import Action, Certainty, Change, Component, Evidence, Mount, MountKind, Platform, Severity
+from kvdoctor.model import Action, Certainty, Change, Component, Evidence, Mount, MountKind, Platform, Setting, Severity
 from kvdoctor.units import GIB, MIB, format_bytes, listing
 
 _RUNTIME_DEFAULT = 64 * MIB
@@ -123,14 +123,16 @@ def _shm_identity(component: Component) -> str | None:
     return f"{component.network} {mount.source if mount else ''}"
 
 
+def _sandbox(component: Component) -> tuple[str, str, Setting | None]:
+    """Equal for the processes of one container. Unnamed containers differ in where their image is given."""
+    return component.network, component.container.name, component.container.image
+
+
 def _ipc_servers(component: Component, scene: Scene) -> list[Component]:
     """The MP servers in other containers that map this engine's GPU memory."""
     if not uses_cuda_ipc(scene.engine(component).connector(MP_CONNECTOR), component):
         return []
-    same_container = (component.network, component.container.name)
-    servers = [
-        each for each in scene.servers(component, Protocol.MP) if (each.network, each.container.name) != same_container
-    ]
+    servers = [each for each in scene.servers(component, Protocol.MP) if _sandbox(each) != _sandbox(component)]
     modes = {each: each.flag("supported-transfer-mode") for each in servers}
     return [each for each, mode in modes.items() if not (mode and mode.value in ("engine_driven", "non_gpu"))]
 
@@ -219,7 +221,7 @@ def _masked_devices(component: Component, scene: Scene) -> Iterator[Problem]:
     if not uses_cuda_ipc(scene.engine(component).connector(MP_CONNECTOR), component):
         return
     for server in scene.servers(component, Protocol.MP):
-        if (server.network, server.container.name) != (component.network, component.container.name):
+        if _sandbox(server) != _sandbox(component):
             continue
         for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
             ours, theirs = component.variable(name), server.variable(name)

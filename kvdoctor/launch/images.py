@@ -38,6 +38,8 @@ def image_versions(image: Setting) -> dict[str, Setting]:
     elif name.startswith(("vllm-openai", "vllm-cpu")):
         # A mirror may hold LMCache's image of the same name, whose numbers vLLM passed long ago.
         package = "vllm" if publisher == "vllm" or (parse_version(tag) or ()) >= (0, 7) else ""
+    elif publisher == "ai-dynamo":
+        package = publisher
     else:
-        package = name if name in ("redis", "valkey", "sglang") else ""
+        package = name if name in ("redis", "valkey", "sglang", "python") else ""
     return {package: Setting(package, tag, image.origin, f"{image.title} tag")} if package else {}

@@ -12,6 +12,19 @@ from tests.probes.proxy import bit_flipping_proxy
 from tests.real import lab
 
 WELL_INSIDE_THE_VALUE = 500_000
+FAULTY_COPY_ENGINE = """
+import itertools
+import torch
+from kvdoctor.probes.gpu.devices import Cpu
+
+sound, calls = Cpu.pipeline, itertools.count()
+
+def faulty(self, copies):
+    sound(self, copies)
+    copies[0][0].view(-1).view(torch.uint8)[next(calls)] ^= 1
+
+Cpu.pipeline = faulty
+"""
 
 
 def probe(kvdoctor, *arguments):
@@ -134,6 +147,15 @@ def test_the_gpu_probe_finds_one_flipped_bit(start, kvdoctor_with_torch):
 
     assert (result.status, result.checks()) == (1, ["store-corrupts-data"])
     assert leg(result, "CPU bf16 compare")["detail"].startswith("1 of ")
+
+
+def test_the_gpu_probe_blames_a_copy_that_flips_one_bit(start, kvdoctor_with_torch, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(FAULTY_COPY_ENGINE)
+    arguments = ("gpu", "--device=cpu", "--size=4MiB", f"--store={start(lab.Redis()).url}", "--format=json")
+
+    result = kvdoctor_with_torch("probe", *arguments, env={"PYTHONPATH": tmp_path})
+
+    assert (result.status, result.checks()) == (1, ["gpu-copy-corrupts-data"])
 
 
 def test_the_gpu_probe_does_not_fall_back_to_the_cpu(kvdoctor_with_torch):

@@ -13,6 +13,11 @@ def pytest_configure():
         raise pytest.UsageError(problem)
 
 
+def pytest_collection_modifyitems(items):
+    """The manual's examples start the second vLLM, which would slow every later healing of the stack."""
+    items.sort(key=lambda item: item.path.name == "test_docs.py")
+
+
 def pytest_runtest_setup():
     lab.Server.launched = {server: None for server in lab.Server.launched if server.running}
 

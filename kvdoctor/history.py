@@ -14,6 +14,12 @@ _TRAFFIC = (
     "lmcache_mp_lookup_early_exit_requests_total",
     "lmcache_mp_l2_store_submitted_requests_total",
 )
+# These can stand still under traffic. Their last rise is kept, or they would be judged by their totals since start.
+_OCCASIONAL = (
+    "lmcache_mp_l2_store_submitted_objects_chunks_total",
+    "redis:keyspace_hits_total",
+    "redis:keyspace_misses_total",
+)
 
 
 class History:
@@ -67,15 +73,20 @@ def _continue(component: Component, previous: Component) -> None:
 
 def _joined(earlier: list[Scrape], page: list[Scrape]) -> list[Scrape]:
     if earlier and page and earlier[-1] is page[-1]:
-        return earlier
-    if earlier and page and page[-1] is earlier[-1]:
         return earlier  # A source that is slow gives the same reading twice.
     if not earlier or len(page) != 1 or not same_process(earlier[-1], page[0]):
         return page
     if len(earlier) > 2 and _idle(earlier[-2], earlier[-1]) and _idle(earlier[-1], page[0]):
         # Idle readings must not push out the last ones with traffic: no traffic is no evidence of a cure.
         earlier = [*earlier[:-2], earlier[-1]]
-    return [*earlier, *page][-READINGS_KEPT:]
+    readings = [*earlier, *page]
+    anchors = {_before_last_rise(readings, name) for name in _OCCASIONAL if name in page[0].series}
+    return [each for index, each in enumerate(readings) if index in anchors or index >= len(readings) - READINGS_KEPT]
+
+
+def _before_last_rise(readings: list[Scrape], counter: str) -> int | None:
+    now = total(readings[-1], counter)
+    return next((index for index in reversed(range(len(readings))) if total(readings[index], counter) < now), None)
 
 
 def _idle(earlier: Scrape, later: Scrape) -> bool:

@@ -5,7 +5,7 @@ from kvdoctor.effective.addresses import Protocol
 from kvdoctor.effective.engine import Mode
 from kvdoctor.effective.metrics import Window, sample_evidence
 from kvdoctor.effective.scene import Scene
-from kvdoctor.model import Certainty, Component, Gap, Severity
+from kvdoctor.model import Certainty, Component, Gap, Scrape, Severity
 from kvdoctor.units import plural
 
 _HEALTHY = "lmcache:lmcache_is_healthy"
@@ -14,6 +14,7 @@ _HITS = "vllm:external_prefix_cache_hits_total"
 _LOOKED_UP = "lmcache:num_lookup_tokens_total"
 _STORED = "lmcache:num_stored_tokens_total"
 _REQUESTS = "vllm:request_prompt_tokens_count"
+_FLUSH_SECONDS = 12
 
 
 @check(
@@ -52,6 +53,12 @@ def cache_degraded(component: Component, scene: Scene) -> Verdicts:
     )
 
 
+def _settled(readings: list[Scrape]) -> Scrape:
+    """The latest reading whose stores must have shown by now: LMCache flushes its counters every 10 s."""
+    flushed = (readings[-1].time or 0) - _FLUSH_SECONDS
+    return next((each for each in reversed(readings) if each.time and each.time < flushed), readings[0])
+
+
 @check(
     "nothing-stored",
     title="Prompts are looked up, and nothing has ever been stored",
@@ -71,10 +78,9 @@ def nothing_stored(component: Component, scene: Scene) -> Verdicts:
         return
     if metrics.value(_HITS) or metrics.value("lmcache:num_lookup_hits_total"):
         return
-    # LMCache flushes its counters every 10 s, so only the lookups of the earliest reading count.
-    earliest = Window(None, metrics.history(counter)[0])
-    tokens = earliest.increase(counter)
-    requests = earliest.increase(_REQUESTS) or earliest.increase("lmcache:num_lookup_requests_total")
+    settled = Window(None, _settled(metrics.history(counter)))
+    tokens = settled.increase(counter)
+    requests = settled.increase(_REQUESTS) or settled.increase("lmcache:num_lookup_requests_total")
     chunk = scene.config(component)["chunk_size"].value or 256
     if not requests or tokens / requests < chunk:
         return
@@ -88,7 +94,7 @@ def nothing_stored(component: Component, scene: Scene) -> Verdicts:
             "start-up is the usual cause."
         ),
         certainty=Certainty.OBSERVED if requests >= scene.thresholds.min_requests / 4 else Certainty.POSSIBLE,
-        evidence=[earliest.evidence(counter), *metrics.evidence(_STORED)],
+        evidence=[settled.evidence(counter), *metrics.evidence(_STORED)],
     )
 
 

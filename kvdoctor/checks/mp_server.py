@@ -54,8 +54,8 @@ def l2_stores_failing(component: Component, scene: Scene) -> Verdicts:
     tier = "Redis" if redis else listing(names)
     yield Problem(
         summary=(
-            f"{lost:,.0f} of {plural(window.increase(_SUBMITTED), 'chunk')} written to the {tier} L2 tier "
-            f"{window.period} were lost, while every health field stays true."
+            f"The {tier} L2 tier lost {lost:,.0f} of {plural(window.increase(_SUBMITTED), 'chunk')} written to it "
+            f"{window.period}, while every health field stays true."
         ),
         fix="Check that the store is up and accepts writes"
         + (

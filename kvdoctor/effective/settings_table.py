@@ -32,7 +32,7 @@ class Row(Struct, frozen=True):
 
 
 def settings_table(component: Component, scene: Scene) -> list[Row]:
-    """Not redacted: pass it through `redacted_rows` before showing it."""
+    """Not redacted: pass it through a Redactor before showing it."""
     config = scene.config(component)
     if scene.in_process(component):
         cache_rows = list(_in_process_rows(component, config))

@@ -9,7 +9,8 @@ from kvdoctor.readers.kubernetes.outline import Entry, outlines
 from kvdoctor.readers.tree import LinedDict, LinedList, Node
 
 _START = re.compile(r"^ *Name: +\S+ *\n *Namespace: ", re.MULTILINE)
-_EVENT = re.compile(r"(Normal|Warning) +\S+ +\S+(?: \(.*?\))? +\S+ +(.*)")
+# The From column can be empty, and older kubelets add their node to it.
+_EVENT = re.compile(r"(Normal|Warning) +\S+ +\S+(?: \(.*?\))? +(?:\S+(?:, \S+)?  +|kubelet )?(.*)")
 _PROBE = re.compile(r"(exec|http-get|tcp-socket) +(.*?) delay=(\d+)s .*period=(\d+)s.*#failure=(\d+)")
 _INDIRECT = re.compile(
     r"<set to the key '(.*)' (?:of|in) (config map|secret) '(.*)'>.*|\(v1:.*\)|.* \((?:v1:|limits\.|requests\.).*\)"

@@ -1,5 +1,8 @@
 """Docker Compose files."""
 
+import os
+from pathlib import PurePath
+
 from msgspec.structs import replace
 
 from kvdoctor.launch.docker import DockerContainer, amount
@@ -7,12 +10,13 @@ from kvdoctor.launch.dockerfile import Image, build_image
 from kvdoctor.launch.flags import Argument
 from kvdoctor.launch.variables import interpolate, read_env_file, split_words
 from kvdoctor.model import Component, Platform, Setting
+from kvdoctor.readers.compose_merging import merged_services, one_or_many
 from kvdoctor.readers.intake import Document, Folder, Intake
 from kvdoctor.readers.tree import Node
 
 
 def read(tree: Node, document: Document, intake: Intake) -> bool:
-    services = _services(tree)
+    services = merged_services(tree, document, intake) if "services" in tree else _loose_services(tree)
     if not services:
         return False
     project = _Project(document, intake)
@@ -21,10 +25,8 @@ def read(tree: Node, document: Document, intake: Intake) -> bool:
     return bool(components)
 
 
-def _services(tree: Node) -> dict[str, Node]:
+def _loose_services(tree: Node) -> dict[str, Node]:
     """People also paste the services without `services:` above them, or the body of one."""
-    if "services" in tree:
-        return dict(tree["services"].items())
     if isinstance(tree["image"].value, str) and any(key in tree for key in ("environment", "shm_size", "ipc")):
         return {tree["container_name"].text or "service": tree}
     return {
@@ -39,6 +41,7 @@ def _services(tree: Node) -> dict[str, Node]:
 class _Project:
     def __init__(self, document: Document, intake: Intake) -> None:
         self._outside = replace(document.launch_template(), platform=Platform.DOCKER)
+        self._document = document
         self._folder = Folder(document, intake)
         dotenv = self._folder.file(".env")
         self._values = {each.name: each.value for each in (read_env_file(dotenv) if dotenv else ())}
@@ -50,6 +53,9 @@ class _Project:
         names = (service["container_name"], service["hostname"], *aliases)
         docker.template.hostnames += [self._text(each) for each in names if each]
         docker.template.replicas = (service.at("deploy.replicas") or service["scale"]).integer
+        if "extends" in service:
+            # What it extends is not among the inputs, and may set anything.
+            docker.template.env_complete, docker.template.platform = False, Platform.UNKNOWN
         self._add_variables(service, docker)
         self._add_resources(service, docker)
         self._add_mounts(service, docker)
@@ -64,6 +70,12 @@ class _Project:
 
     def _text(self, node: Node) -> str:
         return interpolate(node.text, self._values)
+
+    def _path(self, node: Node, path: str) -> str:
+        """A path starts at the file that states it, which `extends` may have taken from another folder."""
+        if node.source == self._document.source:
+            return path
+        return str(PurePath(os.path.relpath(PurePath(node.source).parent, self._document.scope), path))
 
     def _option(self, parent: Node, path: str) -> Setting:
         return Setting(path, self._text(parent.at(path)), parent.at(path).origin)
@@ -85,7 +97,7 @@ class _Project:
         dockerfile = None
         if build:
             context = (build["context"] if isinstance(build.value, dict) else build).text or "."
-            dockerfile = self._folder.file(f"{context}/{build['dockerfile'].text or 'Dockerfile'}")
+            dockerfile = self._folder.file(self._path(build, f"{context}/{build['dockerfile'].text or 'Dockerfile'}"))
         if inline := build["dockerfile_inline"]:
             dockerfile = Argument(self._text(inline), inline.origin)
         if not dockerfile:
@@ -95,9 +107,8 @@ class _Project:
         return build_image(dockerfile, arguments, self._folder, build["target"].text)
 
     def _add_variables(self, service: Node, docker: DockerContainer) -> None:
-        for file in _one_or_many(service["env_file"]):
-            docker.add_env_file(self._text(file["path"] or file), literal=False)
-        docker.template.env_complete &= "extends" not in service
+        for file in one_or_many(service["env_file"]):
+            docker.add_env_file(self._path(file, self._text(file["path"] or file)), literal=False)
         for entry in self._entries(service["environment"]):
             docker.set_variable(entry, self._values.get(entry.text))
 
@@ -123,12 +134,8 @@ class _Project:
                 docker.add_tmpfs(target, self._option(volume, "tmpfs.size"))
             else:
                 docker.add_mount(option, self._text(volume["source"]), target)
-        for tmpfs in _one_or_many(service["tmpfs"]):
+        for tmpfs in one_or_many(service["tmpfs"]):
             docker.add_tmpfs_option(Setting("tmpfs", self._text(tmpfs), tmpfs.origin))
         docker.set_ipc(self._option(service, "ipc"))
         if service["shm_size"]:
             docker.set_shm_size(self._option(service, "shm_size"))
-
-
-def _one_or_many(node: Node) -> list[Node]:
-    return [node] if isinstance(node.value, str) else list(node)

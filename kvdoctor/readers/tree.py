@@ -1,6 +1,6 @@
 """Walking parsed YAML or JSON without a type test at each step, and without losing where a value stands."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kvdoctor.effective.json_values import as_text
@@ -11,6 +11,9 @@ from kvdoctor.units import parse_number
 
 class LinedDict(dict[str, Any]):
     """A mapping that knows the line of each entry."""
+
+    tags: Mapping[str, str] = {}
+    """The YAML tags of the entries that have one."""
 
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}

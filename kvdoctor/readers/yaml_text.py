@@ -93,6 +93,7 @@ class _Builder:
 
     def _mapping(self, depth: int) -> LinedDict:
         mapping = LinedDict()
+        tags: dict[str, str] = {}
         while not isinstance(key_event := next(self._events), yaml.MappingEndEvent):
             parsed_key = self._value(key_event, depth)
             key = key_event.value if isinstance(key_event, yaml.ScalarEvent) else str(parsed_key)
@@ -100,6 +101,9 @@ class _Builder:
             value = self._value(event, depth)
             if key != "<<":
                 mapping.put(key, value, self._line(event if isinstance(value, str) else key_event))
+                if tag := getattr(event, "tag", None):
+                    tags[key] = tag
+                    mapping.tags = tags
                 continue
             for merged in value if isinstance(value, list) else [value]:
                 for name in merged if isinstance(merged, LinedDict) else ():

@@ -16,6 +16,7 @@ from kvdoctor.versions import within
 
 _START_FAILURES = ("engine-crashed", "container-restarting", "mp-server-unreachable")
 _MP_PREFIX = "lmcache.mp."
+_DYNAMO_CONNECTORS = {"nixl": "NixlConnector", "lmcache": "LMCacheConnectorV1"}
 
 
 def _did_you_mean(name: str, known: Collection[str], prefix: str) -> str:
@@ -36,6 +37,7 @@ def _did_you_mean(name: str, known: Collection[str], prefix: str) -> str:
 def flag_not_accepted(component: Component, scene: Scene) -> Verdicts:
     if component.program == "vllm":
         yield from _removed_from_vllm(component)
+        yield from _removed_from_dynamo(component, scene)
     elif component.role is not Role.ENGINE and component.flags:
         yield from _unknown_to_lmcache(component)
 
@@ -55,6 +57,35 @@ def _removed_from_vllm(component: Component) -> Iterator[Problem]:
                 evidence=[flag.evidence, *version_evidence(component, "vllm")],
                 key=flag.name,
             )
+
+
+def _removed_from_dynamo(component: Component, scene: Scene) -> Iterator[Problem]:
+    if "dynamo.vllm" not in component.command or not within(component.version("ai-dynamo"), "1.0"):
+        return
+    mode = component.flag("disaggregation-mode")
+    prefills = mode if mode and mode.value == "prefill" else component.switched_on("is-prefill-worker")
+    if setting := component.declared_flag("connector") or component.variable("DYN_CONNECTOR"):
+        summary = f"From 1.0 Dynamo's vLLM worker refuses {setting.title}"
+        connector = _DYNAMO_CONNECTORS.get(setting.value.lower())
+        fix = f"Remove {setting.title}."
+        if setting.value.lower() not in ("none", "null"):
+            fix = f"Replace {setting.title} with {_transfer_flag(connector) if connector else f'--{TRANSFER_FLAG}'}."
+    elif (setting := prefills) and scene.engine(component).transfer == {}:
+        summary = f"From 1.0 Dynamo has no default connector, and refuses a prefill worker without --{TRANSFER_FLAG}"
+        fix = f"Pass {_transfer_flag('NixlConnector')} to the prefill and the decode workers."
+    else:
+        return
+    yield Problem(
+        summary=f"{summary}, so it exits at once.",
+        fix=fix,
+        certainty=predicted_if(not any(each.ready for each in component.instances)),
+        evidence=[setting.evidence, *version_evidence(component, "ai-dynamo")],
+        key="dynamo-connector",
+    )
+
+
+def _transfer_flag(connector: str) -> str:
+    return f"""--{TRANSFER_FLAG} '{{"kv_connector":"{connector}","kv_role":"kv_both"}}'"""
 
 
 def _unknown_to_lmcache(component: Component) -> Iterator[Problem]:

@@ -9,6 +9,11 @@ from kvdoctor.model import Certainty, Component, Platform, Severity
 from kvdoctor.versions import within
 
 _HOST, _PORT = "VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_NIXL_SIDE_CHANNEL_PORT"
+_STABLE_IDS = "VLLM_DISABLE_REQUEST_ID_RANDOMIZATION"
+_PREFILL_LABELS = {
+    ("llm-d.ai/role", "prefill"),
+    ("app.kubernetes.io/component", "llminferenceservice-workload-prefill"),
+}
 
 
 def _decoders(prefiller: Component, scene: Scene) -> list[Component]:
@@ -70,7 +75,7 @@ def uneven_parallelism(component: Component, scene: Scene) -> Verdicts:
     needs="The variables of the prefiller and the decoder.",
     why="The prefiller tells the decoder to call it at this address, which defaults to localhost and one fixed port.",
     remedy=f"Set {_HOST} to the pod's or host's address, and give engines on one host a {_PORT} each.",
-    explains=("engine-crashed", "no-external-hits", "port-collision"),
+    explains=("engine-crashed", "no-external-hits", "port-collision", "kv-transfers-failing"),
 )
 def side_channel(component: Component, scene: Scene) -> Verdicts:
     # Dynamo sets both variables itself.
@@ -106,4 +111,74 @@ def side_channel(component: Component, scene: Scene) -> Verdicts:
             fix=fix,
             certainty=Certainty.PREDICTED,
             evidence=shown(setting or scene.engine(component).transfer_setting),
+        )
+
+
+@check(
+    "request-ids-differ",
+    title="Prefill and decode name one request differently",
+    severity=Severity.CRITICAL,
+    roles=ENGINES,
+    needs="The engine's command line and variables, and vLLM's version.",
+    why=(
+        "P2pNcclConnector files each tensor under the request's id, and from vLLM 0.14 every engine adds a random "
+        "suffix of its own to that id. Both start well, and the first request hangs."
+    ),
+    remedy=f"Use NixlConnector. From vLLM 0.17, {_STABLE_IDS}=1 on both engines also works.",
+    explains=("worker-hung", "requests-queueing", "kv-transfers-failing"),
+)
+def request_ids_differ(component: Component, scene: Scene) -> Verdicts:
+    connector, version = scene.engine(component).connector("P2pNcclConnector"), component.version("vllm")
+    if not connector or connector.fields.get("kv_connector_module_path") or within(version, "0.14", "0.23") is False:
+        return
+    switch, too_early = component.variable(_STABLE_IDS), within(version, last="0.16")
+    if not too_early and (switch.value != "0" if switch else not component.env_complete):
+        return
+    yield Problem(
+        summary=(
+            f"{release(component, 'vllm') if version else 'From 0.14 vLLM'} adds a random suffix to each request's "
+            "id, and P2pNcclConnector matches tensors by that id, so decode waits for ever for prefill's KV cache."
+        ),
+        fix=(
+            f"{'Upgrade to vLLM 0.17 and set' if too_early else 'Set'} {_STABLE_IDS}=1 on both engines, or use "
+            "NixlConnector: vLLM 0.24 drops this connector."
+        ),
+        certainty=predicted_if(bool(version)),
+        evidence=[connector.setting.evidence, *version_evidence(component, "vllm")],
+    )
+
+
+@check(
+    "connector-absent",
+    title="Requests ask for a KV transfer from an engine with no connector",
+    severity=Severity.INFO,
+    roles=ENGINES,
+    needs="The engine's log, or the manifest of an llm-d or KServe prefill engine.",
+    why=(
+        "The engine ignores the transfer parameters and computes the whole prompt itself. On a prefill engine that is "
+        "a warning: every prompt is then computed twice."
+    ),
+    remedy="Add --kv-transfer-config to the engine, or stop sending the parameters.",
+)
+def connector_absent(component: Component, scene: Scene) -> Verdicts:
+    logged = [event.evidence for event in component.logged("transfer-without-connector")]
+    if component.program == "vllm" and _PREFILL_LABELS & (component.labels | component.selector).items():
+        engine = scene.engine(component)
+        if logged or (engine.transfer == {} and not engine.connectors and component.replicas != 0):
+            yield Problem(
+                summary="This prefill engine has no KV connector, so decode computes every prompt a second time.",
+                fix='Give prefill and decode a --kv-transfer-config with the same connector, such as "NixlConnector".',
+                certainty=Certainty.OBSERVED if logged else Certainty.PREDICTED,
+                evidence=logged or [component.origin.shows("no --kv-transfer-config")],
+                severity=Severity.WARNING,
+            )
+    elif logged:
+        yield Problem(
+            summary=(
+                "Requests carry kv_transfer_params, but this engine has no KV connector, so it computes every prompt "
+                "itself."
+            ),
+            fix="If it is a prefill or decode engine, give it --kv-transfer-config with its peer's connector.",
+            certainty=Certainty.OBSERVED,
+            evidence=logged,
         )

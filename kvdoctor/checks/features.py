@@ -28,7 +28,6 @@ _START_FAILURES = ("lmcache-init-failed", "engine-crashed", "container-restartin
 )
 def features_conflict(component: Component, scene: Scene) -> Verdicts:
     if config := scene.in_process(component):
-        yield from _blending_with_prefix_cache(component, config)
         yield from _layerwise_with_full_graphs(component, config, scene)
         yield from _excluded_by_disaggregation(component, config)
     hierarchy, no_radix = map(component.switched_on, ("enable-hierarchical-cache", "disable-radix-cache"))
@@ -52,7 +51,19 @@ def features_conflict(component: Component, scene: Scene) -> Verdicts:
         )
 
 
-def _blending_with_prefix_cache(component: Component, config: LMCacheConfig) -> Iterator[Problem]:
+@check(
+    "blending-with-prefix-cache",
+    title="CacheBlend runs beside vLLM's prefix caching",
+    severity=Severity.WARNING,
+    roles=ENGINES,
+    needs="The engine's command line and LMCache settings.",
+    why="The engine starts well. The fault shows at the first request whose prefix is still on the GPU.",
+    remedy="Turn vLLM's prefix caching off while blending is on.",
+)
+def blending_with_prefix_cache(component: Component, scene: Scene) -> Verdicts:
+    config = scene.in_process(component)
+    if not config:
+        return
     blending, caching = config["enable_blending"], component.flag("enable-prefix-caching")
     cached = caching.enabled if caching else component.flags_complete and component.program == "vllm"
     if blending.value is True and cached:
@@ -64,8 +75,6 @@ def _blending_with_prefix_cache(component: Component, config: LMCacheConfig) -> 
             fix="Pass --no-enable-prefix-caching while blending is on.",
             certainty=Certainty.PREDICTED,
             evidence=[*blending.evidence, *shown(caching)],
-            severity=Severity.WARNING,
-            key="blending",
         )
 
 
@@ -154,6 +163,8 @@ def _idle_flags(component: Component) -> Iterator[Problem]:
             evidence=sized,
             key="hicache",
         )
+    if reply := component.reported_flags.get("prompt-tokens-details"):
+        yield from _cached_tokens_unreported(component, reply)
     swap = component.declared_flag("swap-space")
     if swap and (swap.number or 0) > 4 and within(component.version("vllm"), "0.11", "0.17"):
         yield Problem(
@@ -163,6 +174,21 @@ def _idle_flags(component: Component) -> Iterator[Problem]:
             evidence=[swap.evidence, *version_evidence(component, "vllm")],
             severity=Severity.INFO,
             key="swap",
+        )
+
+
+def _cached_tokens_unreported(component: Component, reply: Setting) -> Iterator[Problem]:
+    if component.program != "sglang" and not component.switched_on("enable-prompt-tokens-details"):
+        yield Problem(
+            summary=(
+                "The reply's prompt_tokens_details is null. vLLM reports cached tokens only with "
+                "--enable-prompt-tokens-details, so this says nothing of whether the cache hits."
+            ),
+            fix="Pass --enable-prompt-tokens-details, or read the hit rate from /metrics.",
+            certainty=predicted_if(component.flags_complete),
+            evidence=[reply.evidence],
+            severity=Severity.INFO,
+            key="cached-tokens",
         )
 
 

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
-from kvdoctor.checks.wording import on_kubernetes, release, shown, version_evidence
+from kvdoctor.checks.wording import on_kubernetes, predicted_if, release, shown, version_evidence
 from kvdoctor.effective.budget import Medium, tiers
 from kvdoctor.effective.scene import Scene
 from kvdoctor.effective.topology import beside
-from kvdoctor.model import Basis, Certainty, Component, Gpu, Role, Severity
+from kvdoctor.model import Basis, Certainty, Component, Gpu, Platform, Role, Severity
 from kvdoctor.units import format_bytes, plural
 from kvdoctor.versions import within
 
@@ -149,7 +149,9 @@ def _shared_with_engines(component: Component, share: float, scene: Scene) -> It
         fix = f"Lower --{_UTILIZATION} until the shares add up to 0.95 at most, or give each its own GPU."
     else:
         return
-    yield Problem(summary=summary, fix=fix, certainty=Certainty.PREDICTED, evidence=evidence, key="shared")
+    # Commands that are pasted apart may have been typed on different machines.
+    together = component.platform is not Platform.PROCESS or any(each.network == component.network for each in earlier)
+    yield Problem(summary=summary, fix=fix, certainty=predicted_if(together), evidence=evidence, key="shared")
 
 
 @check(

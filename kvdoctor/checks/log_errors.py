@@ -97,8 +97,8 @@ def engine_crashed(component: Component, scene: Scene) -> Verdicts:
 )
 def unexplained_error(component: Component, scene: Scene) -> Verdicts:
     quoted = [*(_failed_start(component) or ()), *(_exception_near(death, component) for death in _deaths(component))]
-    unquoted = (event for event in component.logged(UNEXPLAINED) if event not in quoted)
-    events = sorted(unquoted, key=lambda event: not event.fields["exception"])
+    unquoted = (event for event in component.logged(UNEXPLAINED, "native-error") if event not in quoted)
+    events = sorted(unquoted, key=lambda event: not event.fields.get("exception"))
     if events:
         others = f", and {plural(len(events) - 1, 'other kind')} of error" if len(events) > 1 else ""
         yield Problem(

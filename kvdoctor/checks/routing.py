@@ -71,6 +71,8 @@ def events_not_published(component: Component, scene: Scene) -> Verdicts:
     routers = [each for each in scene.topology.in_scope(component, Role.ROUTER) if _routes_by_events(each)]
     if routers and not setting:
         yield from _worker_without_events(component, routers[0], scene)
+    elif not setting:
+        yield from _picker_without_events(component, scene)
     if not setting or fields is None:
         return
     caching = component.flag("enable-prefix-caching")
@@ -110,6 +112,55 @@ def _worker_without_events(worker: Component, router: Component, scene: Scene) -
             ),
             certainty=predicted_if(within(worker.version("ai-dynamo"), "1.2")),
             evidence=shown(router.flag("router-mode") or router.variable("DYN_ROUTER_MODE")),
+        )
+
+
+def _publishing_scopes(scene: Scene) -> set[str]:
+    return {each.scope for each in scene.snapshot.components if each.flag("kv-events-config")}
+
+
+def _picker_without_events(engine: Component, scene: Scene) -> Iterator[Problem]:
+    """One engine that publishes is enough: decode engines and other models need not."""
+    indexes = shown(*(each.flag("kv-event-index") for each in scene.topology.in_scope(engine, Role.ROUTER)))
+    dotted = any(flag.name.startswith("kv-events-config.") for flag in engine.flags)
+    if indexes and engine.flags_complete and not dotted and engine.scope not in scene.once(_publishing_scopes):
+        yield Problem(
+            summary=(
+                "llm-d's endpoint picker indexes KV events, and no engine has --kv-events-config, so every prefix "
+                "score is 0."
+            ),
+            fix='Pass --kv-events-config with "enable_kv_cache_events": true and the topic kv@POD_IP:PORT@MODEL.'
+            if engine.program == "vllm"
+            else "Pass --kv-events-config with the topic kv@POD_IP:PORT@MODEL.",
+            certainty=Certainty.PREDICTED,
+            evidence=indexes,
+        )
+
+
+@check(
+    "precise-index-unused",
+    title="The endpoint picker builds a precise prefix index, and scores by another",
+    severity=Severity.WARNING,
+    roles=(Role.ROUTER,),
+    needs="llm-d's EndpointPickerConfig.",
+    why=(
+        "A prefix-cache-scorer that names no producer gets the approximate one, which the picker creates without an "
+        "error. It knows nothing of evictions, or of what other pickers have routed."
+    ),
+    remedy="Set the scorer's prefixMatchInfoProducerName to the name of the precise producer.",
+)
+def precise_index_unused(component: Component, scene: Scene) -> Verdicts:
+    indexes = [flag for flag in component.flags if flag.name == "kv-event-index"]
+    sources = [flag for flag in component.flags if flag.name == "prefix-source"]
+    if indexes and sources and not any(source.value for source in sources):
+        yield Problem(
+            summary=(
+                f"prefix-cache-scorer names no producer, so it scores by the approximate one and ignores the KV "
+                f"events that {indexes[0].value} indexes."
+            ),
+            fix=f"Add prefixMatchInfoProducerName: {indexes[0].value} to the scorer's parameters.",
+            certainty=Certainty.PREDICTED,
+            evidence=[indexes[0].evidence, sources[0].origin.shows("prefix-cache-scorer")],
         )
 
 

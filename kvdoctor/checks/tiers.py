@@ -253,16 +253,17 @@ def odirect_misaligned(component: Component, scene: Scene) -> Verdicts:
     title="A feature is on without the settings that it needs",
     severity=Severity.CRITICAL,
     roles=ENGINES,
-    needs="The engine's LMCache settings.",
+    needs="The engine's LMCache settings, or SGLang's command line and variables.",
     why=(
-        "LMCache rejects it at start, often with a bare AssertionError, or in the releases that skip validation "
-        "fails later."
+        "It is rejected at start, by LMCache often with a bare AssertionError. The releases that skip validation "
+        "fail later."
     ),
     remedy="Set the keys that the finding names.",
     explains=("lmcache-init-failed", "engine-crashed"),
     caused_by=("setting-unknown",),
 )
 def required_setting_missing(component: Component, scene: Scene) -> Verdicts:
+    yield from _mooncake_without_master(component)
     config = scene.in_process(component)
     for feature, keys in _requirements(config) if config else ():
         assert config
@@ -280,6 +281,28 @@ def required_setting_missing(component: Component, scene: Scene) -> Verdicts:
                 evidence=shown(config[feature].setting),
                 key=feature,
             )
+
+
+def _mooncake_without_master(component: Component) -> Iterator[Problem]:
+    backend, extra = map(component.flag, ("hicache-storage-backend", "hicache-storage-backend-extra-config"))
+    if not backend or backend.value != "mooncake" or not component.switched_on("enable-hierarchical-cache"):
+        return
+    fields = parse_object(extra.value) if extra else {}
+    if fields is None or fields.keys() & {"master_server_address", "client_server_address"}:
+        return
+    named = map(component.variable, ("MOONCAKE_MASTER", "MOONCAKE_CLIENT", "SGLANG_HICACHE_MOONCAKE_CONFIG_PATH"))
+    if component.env_complete and component.flags_complete and not any(named) and not component.logged("sglang-ready"):
+        yield Problem(
+            summary="--hicache-storage-backend is mooncake, and no setting names a master, so SGLang cannot start.",
+            fix=(
+                "Set MOONCAKE_MASTER to its HOST:PORT, or give master_server_address in "
+                "--hicache-storage-backend-extra-config."
+            ),
+            # A script also inherits its caller's variables.
+            certainty=predicted_if(bool(component.container.image) and not component.pages),
+            evidence=[backend.evidence],
+            key="mooncake",
+        )
 
 
 def _requirements(config: LMCacheConfig) -> Iterator[tuple[str, tuple[str, ...]]]:

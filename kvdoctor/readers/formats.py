@@ -13,6 +13,7 @@ from kvdoctor.readers import (
     config_files,
     docker_inspect,
     dockerfiles,
+    endpoint_picker,
     env_files,
     fragments,
     kernel_log,
@@ -30,6 +31,7 @@ from kvdoctor.readers import (
     scripts,
     service_units,
     tables,
+    version_replies,
 )
 from kvdoctor.readers.intake import Document, Intake
 from kvdoctor.readers.kubernetes import describe, objects
@@ -80,6 +82,7 @@ OUTPUT_READERS: tuple[TextReader, ...] = (
     machines.read,
     process_lists.read,
     package_lists.read,
+    version_replies.read,
 )
 """One text may hold the output of several commands, so each of these sees all of it."""
 
@@ -151,4 +154,4 @@ def _read_trees(document: Document, intake: Intake) -> bool:
         reason = "an unrendered Helm template; give its values.yaml, or the output of `helm template`"
         raise InputError(reason, document.origin(template.start()).line)
     recognised = [any(read(tree, document, intake) for read in TREE_READERS) for tree in trees]
-    return any(recognised)
+    return endpoint_picker.read(trees, document, intake) or any(recognised)

@@ -1,4 +1,4 @@
-"""The JSON that LMCache's servers answer with, saved or live. Each shape is told by its fields."""
+"""The JSON that LMCache's servers and the engines answer with, saved or live. Each shape is told by its fields."""
 
 import re
 from collections.abc import Callable
@@ -149,6 +149,14 @@ def _versions(tree: Node, component: Component, scrape: Scrape) -> None:
         component.versions[package] = tree[f"{package}_version"].setting(package)
 
 
+def _completion(tree: Node, component: Component, scrape: Scrape) -> None:
+    component.program = ""
+    if "prompt_tokens_details" in tree["usage"] and not (details := tree.at("usage.prompt_tokens_details")):
+        component.reported_flags["prompt-tokens-details"] = Setting(
+            "usage.prompt_tokens_details", "null", details.origin
+        )
+
+
 _SHAPES: tuple[tuple[tuple[str, ...], Role, Callable[[Node, Component, Scrape], None]], ...] = (
     (("is_healthy", "storage_manager"), Role.MP_SERVER, _server_status),
     (("mp", "storage_manager"), Role.MP_SERVER, _server_config),
@@ -158,4 +166,5 @@ _SHAPES: tuple[tuple[tuple[str, ...], Role, Callable[[Node, Component, Scrape], 
     (("default_limit_gb",), Role.COORDINATOR, _default_quota),
     (("kv_shape", "world_size"), Role.ENGINE, _worker),
     (("vllm_version", "lmcache_version"), Role.ENGINE, _versions),
+    (("object", "choices", "usage"), Role.ENGINE, _completion),
 )

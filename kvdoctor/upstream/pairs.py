@@ -86,7 +86,7 @@ VLLM_FLAGS = {
 
 VLLM_CONNECTORS = {
     "SharedStorageConnector": ("", "0.12"),
-    "P2pNcclConnector": ("", "0.25"),
+    "P2pNcclConnector": ("", "0.23"),
     "PyNcclConnector": ("", "0.10.0"),
     "OffloadingConnector": ("0.11", ""),
     "LMCacheMPConnector": ("0.11.1", ""),

@@ -87,7 +87,7 @@ def ended(code):
 # The check, what it says, the input on which it fires, and the sound counterpart.
 ALARMS = [
     (
-        "features-conflict",
+        "blending-with-prefix-cache",
         "--no-enable-prefix-caching",
         configured({"enable_blending": "true"}),
         configured({"enable_blending": "true"}, args=["--no-enable-prefix-caching"]),

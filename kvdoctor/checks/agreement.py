@@ -42,14 +42,16 @@ def _why_hashes_must_match(component: Component, scene: Scene) -> str:
     roles=ENGINES,
     needs="The engine's variables, or its log.",
     why=(
-        "The in-process connector chains its hashes from a root that is random for each process. The same prompt "
-        "then has another key in each, and hits are zero."
+        "The in-process connector, and through 0.26 vLLM's own stores, chain their hashes from a root that is random "
+        "for each process. The same prompt then has another key in each, and hits are zero."
     ),
     remedy="Set PYTHONHASHSEED to the same fixed value in every engine, and in a KV-aware router.",
     explains=("no-external-hits",),
 )
 def hash_seed_unset(component: Component, scene: Scene) -> Verdicts:
     seed, engine = component.variable(_SEED), scene.engine(component)
+    if component.env_complete and not seed and engine.mode is not Mode.IN_PROCESS:
+        yield from _store_keyed_by_block_hash(component, scene)
     if engine.mode is not Mode.IN_PROCESS or not component.env_complete or (seed and seed.value != "random"):
         return
     effect = _why_hashes_must_match(component, scene)
@@ -68,6 +70,33 @@ def hash_seed_unset(component: Component, scene: Scene) -> Verdicts:
             or [component.origin.shows(f"no {_SEED}")],
             changes=[Change(Action.SET_VARIABLE, _SEED, value)],
         )
+
+
+def _store_keyed_by_block_hash(component: Component, scene: Scene) -> Iterator[Problem]:
+    engine, algorithm = scene.engine(component), component.flag("prefix-caching-hash-algo")
+    store = engine.connector("MooncakeStoreConnector") or next(
+        (
+            each
+            for each in engine.connectors
+            if each.name == "OffloadingConnector" and each.extra.get("secondary_tiers")
+        ),
+        None,
+    )
+    version, always_random = component.version("vllm"), bool(algorithm and algorithm.value.startswith("xxhash"))
+    # vLLM's V0 engine had a connector of the same name, with keys of its own.
+    if not store or within(version, last="0.20") or (within(version, "0.29") and not always_random):
+        return
+    yield Problem(
+        summary=(
+            f"{_SEED} is not set, so vLLM{'' if always_random else ' through 0.26'} starts its block hashes from a "
+            "random value. Replicas, and this engine after a restart, never find each other's blocks in "
+            f"{store.name}'s store."
+        ),
+        fix=f"Set {_SEED}=0, the same value on every replica.",
+        certainty=predicted_if(always_random or within(version, last="0.26")),
+        evidence=[store.setting.evidence, *version_evidence(component, "vllm")],
+        changes=[Change(Action.SET_VARIABLE, _SEED, "0")],
+    )
 
 
 @check(

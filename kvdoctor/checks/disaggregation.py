@@ -182,3 +182,35 @@ def connector_absent(component: Component, scene: Scene) -> Verdicts:
             certainty=Certainty.OBSERVED,
             evidence=logged,
         )
+
+
+@check(
+    "nixl-backend-not-selected",
+    title="NIXL runs on UCX where libfabric is meant",
+    severity=Severity.WARNING,
+    roles=ENGINES,
+    needs="The engine's command line and variables.",
+    why=(
+        "vLLM takes NIXL's backend only from the connector's own configuration, and defaults to UCX. On AWS EFA, UCX "
+        "is reported to fail its handshake between nodes, or to fall back to TCP."
+    ),
+    remedy='Add "backends": ["LIBFABRIC"] to kv_connector_extra_config on prefill and decode.',
+    explains=("kv-transfers-failing", "transport-unusable", "first-token-slow"),
+)
+def nixl_backend_not_selected(component: Component, scene: Scene) -> Verdicts:
+    connector = scene.engine(component).connector("Nixl")
+    if not connector or not connector.fields or not connector.setting.known or "backends" in connector.extra:
+        return
+    nixl = (each for each in component.env if "NIXL" in each.name and each.value.upper() == "LIBFABRIC")
+    asked, provider = next(nixl, None), component.variable("FI_PROVIDER")
+    if hint := asked or (provider if provider and provider.value == "efa" else None):
+        yield Problem(
+            summary=(
+                f"{hint.name} is {hint.value}, but no variable selects NIXL's backend in vLLM, so KV transfers use "
+                "UCX and not libfabric."
+            ),
+            fix='Add "backends": ["LIBFABRIC"] to kv_connector_extra_config on prefill and decode.',
+            # FI_PROVIDER may be there for NCCL alone.
+            certainty=predicted_if(bool(asked)),
+            evidence=shown(hint, connector.setting),
+        )

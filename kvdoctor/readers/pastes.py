@@ -10,7 +10,9 @@ from kvdoctor.launch.variables import interpolate
 from kvdoctor.readers.intake import Document
 from kvdoctor.readers.prose import is_prose
 
-FENCE = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)[ \t]*+[\w+.-]*+[ \t]*+$", re.MULTILINE)
+# A language, a language with a title, or a directive. Anything else is code that starts on the fence's own line.
+_FENCE_INFO = r"(?:\{[\w-]++\}[^`\n]*+|[\w+.-]*+(?: (?:title|filename|linenums|hl_lines)=[^`\n]*+)?)"
+FENCE = re.compile(rf"^[ \t]*+(`{{3,}}+|~{{3,}}+)[ \t]*+{_FENCE_INFO}[ \t]*+$", re.MULTILINE)
 PROMPT = re.compile(
     r"^(?:\([\w./-]++\) +)?"  # The name of a virtual environment.
     r"(?:\[?[\w.-]++@[\w.-]++(?:[: ][^\s$#%\]]*+)?\]? ?[$#%]|PS [^>\n]*+>|[\w~/.-]*+\$|[%\u276f\u279c]) +(?=\S)",

@@ -188,8 +188,48 @@ def test_a_fault_of_later_requests_is_not_blamed_for_a_failed_start():
     assert alarms(report_of({"run.sh": launch, "a.log": STARTED + error}))[0] == "setting-refused"
 
 
-def test_commands_that_are_pasted_apart_may_run_on_different_machines():
+@pytest.mark.parametrize("info", ["", "{code-block} bash", 'bash title="node one"'])
+def test_commands_that_are_pasted_apart_may_run_on_different_machines(info):
     first, second = (f"CUDA_VISIBLE_DEVICES=0 {serve('--port', port, transfer=None)} &" for port in ("1", "2"))
-    apart = f"Node one:\n```\n{first}\n```\nNode two:\n```\n{second}\n```\n"
+    apart = f"```{info}\nls\n```\n# One\n```\n{first}\n```\n# Two\n```\n{second}\n```\n"
     assert alarms(report_of({"issue.md": apart})) == []
     assert alarms(report_of({"run.sh": script(first, second)})) == ["gpu-memory-unavailable"]
+
+
+@pytest.mark.parametrize(
+    "transfer",
+    [
+        NIXL | {"kv_connector": "MooncakeStoreConnector"},
+        NIXL | {"kv_connector": "OffloadingConnector", "kv_connector_extra_config": {"secondary_tiers": [{}]}},
+    ],
+)
+def test_a_store_that_is_keyed_by_block_hashes_needs_a_seed(transfer):
+    def engine(tag, *flags, **env):
+        args = ["org/m", "--kv-transfer-config", json.dumps(transfer), *flags]
+        return deployment(image=f"vllm/vllm-openai:{tag}", args=args, env=env)
+
+    seeded, unseen = engine("v0.23.0", PYTHONHASHSEED="0"), engine("latest")
+    verify("hash-seed-unset", firing=engine("v0.23.0"), quiet=seeded, missing=unseen, says=["restart"])
+    fast = engine("v0.32.0", "--prefix-caching-hash-algo", "xxhash")
+    verify("hash-seed-unset", firing=fast, quiet=engine("v0.32.0"), missing=unseen)
+
+
+def test_no_variable_selects_nixls_backend():
+    def engine(extra, **env):
+        args = ["org/m", "--kv-transfer-config", json.dumps(NIXL | {"kv_connector_extra_config": extra})]
+        return deployment(image="vllm/vllm-openai:v0.23.0", args=args, env=env)
+
+    verify(
+        "nixl-backend-not-selected",
+        firing=engine({}, NIXL_BACKEND="LIBFABRIC"),
+        quiet=engine({"backends": ["LIBFABRIC"]}, NIXL_BACKEND="LIBFABRIC"),
+        missing=engine({}, FI_PROVIDER="efa"),
+        says=['"backends"'],
+    )
+
+
+def test_sglang_killing_its_own_processes_is_not_the_oom_killer():
+    start = "[2026-03-02 10:00:00] Load weight begin. avail mem=70 GB\n"
+    failed = "[2026-03-02 10:00:09] Received sigquit from a child process. It usually means the child failed.\n"
+    killed = "run.sh: line 2: 41 Killed                  python -m sglang.launch_server\n"
+    verify("process-killed", firing=start + killed, quiet=start + failed + killed, missing=start)

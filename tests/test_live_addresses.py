@@ -87,6 +87,12 @@ def test_a_dead_engine_behind_a_live_page(serve):
     assert alarms(diagnosed(address)) == ["target-unreachable"]
 
 
+def test_a_dead_address_beside_an_mp_engine_may_be_its_server(serve, closed):
+    address, _ = serve({"/metrics": VLLM, "/health": ""})
+    (finding,) = diagnosed(address, closed).findings
+    assert f"If it is the MP server of http://{address}" in finding.summary
+
+
 @pytest.mark.parametrize(("scheme", "name"), [("http", "target"), ("redis", "remote-store"), ("lm", "remote-store")])
 def test_an_unreachable_target_is_critical(closed, scheme, name):
     (finding,) = diagnosed(f"{scheme}://{closed}").findings

@@ -49,7 +49,8 @@ def coverage_gaps(scene: Scene) -> Iterator[tuple[str, Gap]]:
         if component.role is Role.ENGINE and not any(each.pages or each.events or each.contact for each in components):
             yield workload, Gap("behaviour", "no log or metrics were given; add them, or use --url")
         mode = scene.engine(component).mode
-        if component.role is Role.ENGINE and mode is Mode.UNKNOWN:
+        only_named = mode is Mode.MP and scene.engine(component).transfer is None
+        if component.role is Role.ENGINE and (mode is Mode.UNKNOWN or only_named):
             yield workload, Gap("connector settings", "no manifest, script or start-up log shows the command line")
         if config := scene.in_process(component):
             if config.file and component.config is None and not component.reported_config:

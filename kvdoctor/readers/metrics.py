@@ -93,4 +93,6 @@ def _reported_flags(scrape: Scrape) -> dict[str, Setting]:
             if (value := sample.labels.get(label, "None")) != "None":
                 name = label.replace("_", "-")
                 flags[name] = Setting(name, value.lower(), Origin(scrape.origin.source, sample.line))
+    if own := next((samples for name, samples in scrape.series.items() if name.startswith("vllm:lmcache_mp_")), None):
+        flags["kv-connector"] = Setting("kv-connector", "LMCacheMPConnector", Origin(scrape.origin.source, own[0].line))
     return flags

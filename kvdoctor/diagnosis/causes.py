@@ -67,7 +67,7 @@ def _link(findings: dict[str, Finding], checks: Mapping[str, Check], scene: Scen
             if _can_cause(cause, finding) and finding not in _chain(cause, findings)
         ]
         if candidates:
-            finding.caused_by = min(candidates, key=lambda cause: cause.certainty is Certainty.POSSIBLE).id
+            finding.caused_by = max(candidates, key=lambda cause: cause.certainty.rank).id
     for finding in findings.values():
         # Alerts page on roots, so a root is as severe as the worst thing that follows from it.
         for cause in _chain(finding, findings):

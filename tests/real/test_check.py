@@ -144,10 +144,11 @@ def test_valkey_with_a_password_and_tls(start, kvdoctor):
     def check(url, *more):
         return kvdoctor.check("--url", url, "--window", "0", *more)
 
+    errors_before = store.client.info("errorstats")
     trusted = check(store.url, "--ca-file", store.ca_file)
     assert (trusted.status, trusted.findings) == (0, [])
     assert "word-1" not in trusted.stdout
-    assert not [name for name in store.client.info("errorstats") if name.startswith("errorstat_")]
+    assert store.client.info("errorstats") == errors_before
     for refused, advice in (
         (check(store.url), "--ca-file"),
         (check(f"rediss://{store.address}", "--ca-file", store.ca_file), "password"),

@@ -61,7 +61,7 @@ class ApiServer(HttpServer):
 class ControlPlane:
     """etcd, `api_server` and the controller manager. `kubeconfig` is the administrator's.
 
-    `api_server.restart()` keeps the data, the address and the tokens.
+    Starting `api_server` again keeps the data, the address and the tokens.
     """
 
     def __init__(self):

@@ -143,10 +143,6 @@ class Server:
         self.kill()
         return self.process.returncode
 
-    def restart(self):
-        self.kill()
-        return self.start()
-
     @contextlib.contextmanager
     def frozen(self):
         """Hang the server for the length of a `with` block: it accepts connections and never answers."""

@@ -37,11 +37,6 @@ class Stack:
         """The addresses of vLLM, the MP server, the coordinator and Redis."""
         return [server.url for server in (self.vllm, self.mp_server, self.coordinator, self.redis)]
 
-    @property
-    def url_arguments(self):
-        """`urls` as kvdoctor's --url options."""
-        return [f"--url={url}" for url in self.urls]
-
     def replica(self):
         """A second vLLM on the same MP server, started on first use. Ask for it while the stack works."""
         if not self._replica.running:

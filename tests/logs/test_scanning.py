@@ -109,6 +109,14 @@ def test_a_rare_fault_is_found_on_its_line_in_a_flood_of_errors():
     assert len(events) == 2
 
 
+def test_a_fragment_that_has_stopped_flooding_is_read_in_full_again():
+    flood = b"ERROR 03-02 10:00:00 [serving.py:7] Request failed\n" * 20_000
+    calm = b"INFO 03-02 10:00:01 [serving.py:9] Request done\n" * 1000
+    errors = [f"ERROR 03-02 10:00:02 [serving.py:7] {'x' * length} broke\n".encode() for length in range(1, 21)]
+    events = events_of(flood, flood, calm + calm.join(errors))
+    assert [event.origin.line for event in events[1:]] == [40_000 + 1001 * number for number in range(1, 21)]
+
+
 def test_memory_does_not_grow_with_the_kinds_of_error():
     words = [f"ERROR: {'x' * (n % 40)} {'y' * (n // 40)} went wrong\n".encode() for n in range(800)]
     assert len(events_of(b"".join(words))) == 50

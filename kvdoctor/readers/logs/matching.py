@@ -1,11 +1,10 @@
 """Deciding which signatures a line matches."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable
+from functools import cache
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
+from ahocorasick_rs import BytesAhoCorasick
 
 from kvdoctor.readers.logs.lines import is_handled
 from kvdoctor.readers.logs.tracebacks import Above
@@ -19,8 +18,6 @@ Fields = dict[str, str]
 Match = tuple[Signature, Fields]
 
 _compiled = cache(re.compile)
-_SIMD_FRAGMENTS = 60
-_LARGE_BYTES = 256 * 1024
 
 
 class Matcher:
@@ -31,27 +28,12 @@ class Matcher:
                 by_fragment.setdefault(fragment, []).append(index)
         self._signatures = signatures
         self._candidates = list(by_fragment.values())
-        self._fragments = [text.encode() for text in by_fragment]
-        self._automaton = BytesAhoCorasick(self._fragments)
-
-    def positions(self, data: bytes) -> Iterator[list[int]]:
-        """For each fragment in the data, where it starts. One that lies inside a longer one may be left out."""
-        for automaton in self._small_automata if len(data) > _LARGE_BYTES else [self._automaton]:
-            starts: dict[int, list[int]] = defaultdict(list)
-            for fragment, start, _ in automaton.find_matches_as_indexes(data, overlapping=automaton is self._automaton):
-                starts[fragment].append(start)
-            yield from starts.values()
-
-    @cached_property
-    def _small_automata(self) -> list[BytesAhoCorasick]:
-        """Small sets are searched with SIMD, so several passes cost less than one with all the fragments."""
-        ordered = sorted(self._fragments)
-        groups = (ordered[start : start + _SIMD_FRAGMENTS] for start in range(0, len(ordered), _SIMD_FRAGMENTS))
-        return [BytesAhoCorasick(group, matchkind=MatchKind.LeftmostLongest) for group in groups]
+        self.fragments = [text.encode() for text in by_fragment]
+        self.automaton = BytesAhoCorasick(self.fragments)
 
     def match(self, raw: bytes, line: str, above: Above, earlier: Callable[[str], Fields | None]) -> list[Match]:
         """`earlier` gives the fields of a signature that the same process has logged."""
-        fragments = self._automaton.find_matches_as_indexes(raw, overlapping=True)
+        fragments = self.automaton.find_matches_as_indexes(raw, overlapping=True)
         candidates = sorted({index for fragment, _, _ in fragments for index in self._candidates[fragment]})
         found = []
         for index in candidates:

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from kvdoctor import limits
 from kvdoctor.model import UNEXPLAINED, Basis, Component, Origin, Role
 from kvdoctor.readers.intake import Document, Intake
+from kvdoctor.readers.logs.candidates import Candidates
 from kvdoctor.readers.logs.events import ProcessLog
 from kvdoctor.readers.logs.lines import clean, error_message, is_source_code, shape
 from kvdoctor.readers.logs.matching import Fields, matcher_for
 from kvdoctor.readers.logs.tracebacks import LOOK_BACK_BYTES, Above
+from kvdoctor.units import KIB
 
 _LOG_LINE = re.compile(
     r"\d\d:\d\d:\d\d.{0,80}\b(?:INFO|WARN|WARNING|ERROR|DEBUG)\b"
@@ -17,11 +19,8 @@ _LOG_LINE = re.compile(
     r"|^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d|^\d+:[MSC] \d\d \w{3} \d{4} |^[IWEF]\d{4,8} \d\d:\d\d:\d\d"
 )
 _IMPORT = re.compile(r"^(?:import [\w.]+|from [\w.]+ import .*)$", re.MULTILINE)
-_READ_IN_FULL_BYTES = limits.MIB
-_FLOOD = 100
-_FLOOD_SAMPLE = 3
-"""Past the start of a log, a fragment that floods a block is examined only on its first and last few lines there."""
 _MOST_STREAMS = 200
+_PIECE_BYTES = 32 * KIB
 
 
 def looks_like_log(text: str) -> bool:
@@ -60,16 +59,22 @@ def scan(
     return scanner.components()
 
 
+def _count_lines(data: bytes, start: int, end: int) -> int:
+    """`replace` searches with memchr, several times as fast as `count`. Small copies cost no page faults."""
+    pieces = (data[at : min(at + _PIECE_BYTES, end)] for at in range(start, end, _PIECE_BYTES))
+    return sum(len(piece) - len(piece.replace(b"\n", b"")) for piece in pieces)
+
+
 class LogScanner:
     """Takes a log in blocks of any size, and keeps only a summary of it."""
 
     def __init__(self, source: str, scope: str, first_line: int = 1, site_files: tuple[str, ...] = ()) -> None:
         """`site_files` is `Options.signatures`."""
         self._matcher = matcher_for(site_files)
+        self._candidates = Candidates(self._matcher)
         self._source = source
         self._scope = scope
         self._line = first_line
-        self._scanned = 0
         self._unfinished = b""
         self._finished = b""
         """The last lines scanned, for a traceback that spans two blocks."""
@@ -90,23 +95,14 @@ class LogScanner:
         return [log.component for log in self._logs.values()]
 
     def _scan(self, lines: bytes) -> None:
-        self._scanned += len(lines)
         counted = 0
-        for start in self._candidate_lines(lines):
-            self._line += lines.count(b"\n", counted, start)
+        for start in self._candidates.line_starts(lines):
+            self._line += _count_lines(lines, counted, start)
             counted = start
             end = min(lines.find(b"\n", start), start + limits.LOG_LINE_BYTES)
             self._examine(lines[start:end], Above(self._finished, lines, start))
-        self._line += lines.count(b"\n", counted)
+        self._line += _count_lines(lines, counted, len(lines))
         self._finished = (self._finished + lines[-LOOK_BACK_BYTES:])[-LOOK_BACK_BYTES:]
-
-    def _candidate_lines(self, lines: bytes) -> list[int]:
-        starts = set()
-        for found in self._matcher.positions(lines):
-            flooded = self._scanned > _READ_IN_FULL_BYTES and len(found) > _FLOOD
-            for position in found[:_FLOOD_SAMPLE] + found[-_FLOOD_SAMPLE:] if flooded else found:
-                starts.add(lines.rfind(b"\n", 0, position) + 1)
-        return sorted(starts)
 
     def _examine(self, raw: bytes, above: Above) -> None:
         stream, line = clean(raw)

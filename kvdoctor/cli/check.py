@@ -1,5 +1,7 @@
 """`kvdoctor check`."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -21,6 +23,10 @@ def command(options: Options, window: float, format_name: str, fail_on: str, all
 
     The exit status is 0 with nothing at or above --fail-on, 1 with findings, and 2 when nothing could be examined.
     """
+    # Nearly all that one diagnosis allocates lives to its end, so looking for garbage is wasted, most of all on exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
     from kvdoctor.pipeline import check
 
     report = check(options, window)

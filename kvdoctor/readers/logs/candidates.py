@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from kvdoctor.readers.logs.matching import Matcher
 from kvdoctor.units import KIB
@@ -57,7 +57,11 @@ class Candidates:
 
 def _grouped(fragments: list[bytes]) -> list[tuple[list[bytes], BytesAhoCorasick]]:
     groups = (fragments[start : start + _SIMD_FRAGMENTS] for start in range(0, len(fragments), _SIMD_FRAGMENTS))
-    return [(group, BytesAhoCorasick(group, matchkind=MatchKind.LeftmostLongest)) for group in groups]
+    # The automaton only confirms what SIMD finds, so one that is quick to build will do.
+    return [
+        (group, BytesAhoCorasick(group, MatchKind.LeftmostLongest, implementation=Implementation.ContiguousNFA))
+        for group in groups
+    ]
 
 
 def _search(

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from benchmarks.harness import Scoreboard
 from kvdoctor.cli.tui import open_screen
 from kvdoctor.demo import FOLDER
 from kvdoctor.demo.recording import RecordedServer, recorded_servers
@@ -98,14 +99,14 @@ class Terminal:
         os.close(self._master)
 
 
-def first_screen() -> tuple[float, float]:
+def first_screen() -> float:
     with Terminal("-m", "kvdoctor", "tui", str(FOLDER / "operator")) as terminal:
-        return terminal.seconds_until(b"Fix  "), terminal.cpu_seconds()
+        return terminal.seconds_until(b"Fix  ")
 
 
 def key_answers() -> list[tuple[float, float]]:
     """The keys are spread over a whole refresh, so some of them meet the diagnosis of the fleet."""
-    with Terminal(__file__, "fleet") as terminal:
+    with Terminal("-m", "benchmarks.tui", "fleet") as terminal:
         terminal.seconds_until(b"examined")
         answers = []
         for key, text in KEYS:
@@ -116,7 +117,7 @@ def key_answers() -> list[tuple[float, float]]:
 
 
 def idle_share() -> float:
-    with Terminal(__file__, "stack") as terminal:
+    with Terminal("-m", "benchmarks.tui", "stack") as terminal:
         terminal.seconds_until(b"examined")
         terminal.watch(1)
         before = terminal.cpu_seconds()
@@ -124,16 +125,18 @@ def idle_share() -> float:
         return (terminal.cpu_seconds() - before) / IDLE_SECONDS
 
 
-def main() -> None:
-    wall, cpu = map(statistics.median, zip(*(first_screen() for _ in range(5)), strict=True))
-    print(f"first screen on files: {wall:.2f} s, {cpu:.2f} s of CPU (median of 5; target 1 s)")
-    answers = [answer for _ in range(3) for answer in key_answers()]
-    for title, seconds in zip(("answer to a key", "its CPU"), zip(*answers, strict=True), strict=True):
-        print(
-            f"{title}, with {COMPONENTS:,} components: median {statistics.median(seconds) * 1000:.0f} ms, "
-            f"slowest of {len(seconds)} {max(seconds) * 1000:.0f} ms (target 100 ms)"
-        )
-    print(f"idle on four recorded servers, read every {DEFAULT_REFRESH:g} s: {idle_share():.1%} of a core (target 3%)")
+def main() -> int:
+    board = Scoreboard()
+    print("The on-call screen")
+    board.show("first screen on files, median of 5", statistics.median(first_screen() for _ in range(5)), "s", most=1)
+    elapsed, cpu = zip(*(answer for _ in range(3) for answer in key_answers()), strict=True)
+    board.show(
+        f"a key with {COMPONENTS:,} components, median of {len(elapsed)}", statistics.median(elapsed) * 1000, "ms"
+    )
+    board.show("the slowest", max(elapsed) * 1000, "ms", most=100)
+    board.show("the most CPU for one", max(cpu) * 1000, "ms")
+    board.show(f"idle on four servers, read every {DEFAULT_REFRESH:g} s", idle_share() * 100, "%", most=3)
+    return board.exit_status
 
 
 def show(scenario: str) -> None:
@@ -145,4 +148,5 @@ def show(scenario: str) -> None:
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         show(sys.argv[1])
-    main()
+    else:
+        sys.exit(main())

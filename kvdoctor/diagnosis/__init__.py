@@ -1,5 +1,7 @@
 """From a snapshot to a report: run the checks, group replicas, link causes, order and redact."""
 
+from collections.abc import Callable
+
 from kvdoctor.checks.registry import all_checks, coded_checks, plugin_checks
 from kvdoctor.diagnosis.causes import tell_stories
 from kvdoctor.diagnosis.coverage import coverage_gaps, examined, merge_gaps
@@ -12,13 +14,14 @@ from kvdoctor.options import Options
 from kvdoctor.redaction import Redactor
 
 
-def diagnose(snapshot: Snapshot, options: Options | None = None) -> Report:
+def diagnose(snapshot: Snapshot, options: Options | None = None, pause: Callable[[], None] = lambda: None) -> Report:
+    """`pause` is called between components, for a caller that has more urgent work."""
     scene = Scene(snapshot, options or Options())
     needs_signatures = snapshot.findings or any(component.events for component in snapshot.components)
     checks = all_checks(scene.options.signatures) if needs_signatures else coded_checks()
     plugins, unloaded = plugin_checks()
     checks = plugins | checks
-    found, gaps = judge(scene, checks)
+    found, gaps = judge(scene, checks, pause)
     found += merge_relayed(snapshot.findings)
     remaining, unreadable = suppress(found, scene)
     findings = tell_stories(remaining, checks, scene)

@@ -1,7 +1,7 @@
 """Running the checks, and making one finding of one fault on many replicas."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -12,7 +12,9 @@ from kvdoctor.model import Certainty, Component, Finding, Gap, Role, Severity
 MOST_EVIDENCE = 6
 
 
-def judge(scene: Scene, checks: Mapping[str, Check]) -> tuple[list[Finding], list[tuple[str, Gap]]]:
+def judge(
+    scene: Scene, checks: Mapping[str, Check], pause: Callable[[], None]
+) -> tuple[list[Finding], list[tuple[str, Gap]]]:
     """The findings, and each gap with the workload that it concerns."""
     by_role: dict[Role, list[Check]] = defaultdict(list)
     for check in checks.values():
@@ -21,6 +23,7 @@ def judge(scene: Scene, checks: Mapping[str, Check]) -> tuple[list[Finding], lis
     faults: dict[tuple[str, str, str], list[tuple[Component, Problem]]] = defaultdict(list)
     gaps: list[tuple[str, Gap]] = []
     for component in scene.snapshot.components:
+        pause()
         for check in by_role[component.role]:
             for verdict in _verdicts(check, component, scene):
                 if isinstance(verdict, Gap):

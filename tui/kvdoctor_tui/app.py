@@ -9,6 +9,7 @@ from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
+from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.message import Message
@@ -60,6 +61,11 @@ class KvdoctorApp(App[None]):
                 yield SystemCommand(
                     key.label.capitalize(), f"{key.help} ({key.key})", partial(self.frame.run_action, key.action)
                 )
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.InputEvent) and not isinstance(event, events.MouseMove):
+            self.feed.right_of_way.claim()
+        await super().on_event(event)
 
     def on_ready(self) -> None:
         self.feed.start(lambda view: self._send(self.Viewed(view)), lambda reason: self._send(self.Failed(reason)))

@@ -10,10 +10,12 @@ from kvdoctor.observer import Observer
 from kvdoctor.options import Options
 from kvdoctor.source import Source
 from kvdoctor_tui.errors import describe
+from kvdoctor_tui.right_of_way import RightOfWay
 from kvdoctor_tui.view import View, Viewer
 
 _SLOW_SOURCE_SECONDS = 2.0
 """How long one source may hold back what the others have to show."""
+_MOST_YIELDED_SECONDS = 2.0
 
 
 class Feed:
@@ -21,7 +23,8 @@ class Feed:
         self.options = options
         self.interval = interval
         self.observer = Observer(sources, options)
-        self.viewer = Viewer(options, self.observer.live)
+        self.right_of_way = RightOfWay(min(interval / 2, _MOST_YIELDED_SECONDS))
+        self.viewer = Viewer(options, self.observer.live, self.right_of_way.give_way)
         self._proofs: dict[tuple[str, str], list[Finding]] = {}
         self._wanted = threading.Event()
         self._stopped = False
@@ -52,7 +55,8 @@ class Feed:
         self.observer.reread_changed()
         snapshot = self.observer.observe(_SLOW_SOURCE_SECONDS if self.observer.live else None)
         snapshot.findings += [finding for findings in self._proofs.values() for finding in findings]
-        return snapshot, diagnose(snapshot, self.options)
+        self.right_of_way.begin_reading()
+        return snapshot, diagnose(snapshot, self.options, self.right_of_way.give_way)
 
     def _run(self, on_view: Callable[[View], object], on_error: Callable[[str], object]) -> None:
         with self.observer:

@@ -1,6 +1,7 @@
 """The fleet, one member for each component: its health, its vitals and their recent course."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from enum import StrEnum
 
 from msgspec import Struct
@@ -79,7 +80,8 @@ class Member(Struct, frozen=True, kw_only=True):
 class Roster:
     """Remembers the last reading, for trends and for the members that a lost source takes with it."""
 
-    def __init__(self) -> None:
+    def __init__(self, pause: Callable[[], None]) -> None:
+        self._pause = pause
         self._members: dict[str, Member] = {}
         self._given_by: dict[str, list[str]] = {}
 
@@ -90,6 +92,7 @@ class Roster:
                 findings[name].append(finding)
         members = {}
         for component in filter(_is_member, scene.snapshot.components):
+            self._pause()
             name = redactor.text(component.name)
             members[component.name] = self._continued(_member(component, name, findings[name], scene, redactor))
         for source in scene.snapshot.sources:

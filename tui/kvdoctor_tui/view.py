@@ -1,6 +1,7 @@
 """Everything that the screens draw, worked out once for each reading and away from the screen's thread."""
 
 import time
+from collections.abc import Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -79,12 +80,12 @@ class View(Struct, frozen=True, kw_only=True):
 class Viewer:
     """Turns successive readings into views."""
 
-    def __init__(self, options: Options, live: bool) -> None:
+    def __init__(self, options: Options, live: bool, pause: Callable[[], None] = lambda: None) -> None:
         self.timeline = Timeline()
         self._options = options
         self._live = live
         self._tracker = Tracker()
-        self._roster = Roster()
+        self._roster = Roster(pause)
         self._tenant_trends: dict[str, Trend] = {}
         self._began: float | None = None
 

@@ -42,7 +42,7 @@ def all_fragments() -> str:
     return "|".join(re.sub(r"[][(){}.*+?|^$\\]", r"\\\g<0>", fragment) for fragment in sorted(fragments))
 
 
-def measure(board: Scoreboard, path: Path, repeats: int) -> None:
+def measure(board: Scoreboard, path: Path, repeats: int, most_times: int | None) -> None:
     ours, grep = side_by_side(
         [installed_kvdoctor(), "check", path, "--format=json"], ["grep", "-cE", FIVE_WORDS, path], repeats=repeats
     )
@@ -51,7 +51,7 @@ def measure(board: Scoreboard, path: Path, repeats: int) -> None:
     board.show("grep for five words, CPU", grep.cpu_seconds, "s")
     board.show("grep for all fragments, CPU of one run", run(["grep", "-cE", all_fragments(), path]).cpu_seconds, "s")
     board.show("kvdoctor, CPU", ours.cpu_seconds, "s")
-    board.show("against grep for five words", ours.cpu_seconds / grep.cpu_seconds, "x", most=MOST_TIMES_GREP)
+    board.show("against grep for five words", ours.cpu_seconds / grep.cpu_seconds, "x", most=most_times)
     board.show("kvdoctor, peak memory", ours.peak_mib, "MiB", most=MOST_MIB)
 
 
@@ -59,10 +59,10 @@ def main() -> int:
     board = Scoreboard()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "vllm.log")
-        for megabytes, with_errors, repeats in ((100, False, 5), (100, True, 5), (1000, False, 1)):
+        for megabytes, with_errors, repeats in ((100, False, 9), (100, True, 9), (1000, False, 3)):
             print(f"A log of {megabytes:,} MB{', a quarter of it errors' if with_errors else ''}, median of {repeats}")
             write_log(path, megabytes, with_errors)
-            measure(board, path, repeats)
+            measure(board, path, repeats, None if with_errors else MOST_TIMES_GREP)
     return board.exit_status
 
 

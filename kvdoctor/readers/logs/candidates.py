@@ -31,7 +31,7 @@ class Candidates:
 
     def line_starts(self, lines: bytes) -> list[int]:
         self._scanned += len(lines)
-        starts = set()
+        starts: set[int] = set()
         for fragment, positions in list(self._occurrences(lines)):
             if self._scanned > _READ_IN_FULL_BYTES and len(positions) > _FLOOD:
                 is_new = fragment not in self._frequent and len(self._frequent) < _MOST_FREQUENT
@@ -74,7 +74,8 @@ def _search(
 
 
 def _up_to_a_flood(lines: bytes, fragment: bytes) -> list[int]:
-    positions, position = [], -1
+    positions: list[int] = []
+    position = -1
     while len(positions) <= _FLOOD and (position := lines.find(fragment, position + 1)) >= 0:
         positions.append(position)
     return positions

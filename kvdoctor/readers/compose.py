@@ -10,17 +10,21 @@ from kvdoctor.launch.dockerfile import Image, build_image
 from kvdoctor.launch.flags import Argument
 from kvdoctor.launch.variables import interpolate, read_env_file, split_words
 from kvdoctor.model import Component, Platform, Setting
-from kvdoctor.readers.compose_merging import merged_services, one_or_many
+from kvdoctor.readers.compose_merging import included_services, merged_services, one_or_many
 from kvdoctor.readers.intake import Document, Folder, Intake
 from kvdoctor.readers.tree import Node
 
 
 def read(tree: Node, document: Document, intake: Intake) -> bool:
     services = merged_services(tree, document, intake) if "services" in tree else _loose_services(tree)
-    if not services:
+    parts = [(services, Node(None, ""))]
+    parts += [(included_services(entry, document, intake), entry["env_file"]) for entry in tree["include"]]
+    if not any(found for found, _ in parts):
         return False
-    project = _Project(document, intake)
-    components = [each for name, service in services.items() for each in project.start(name, service)]
+    components: list[Component] = []
+    for found, env_files in parts:
+        project = _Project(document, intake, [".env", *(each.text for each in reversed(one_or_many(env_files)))])
+        components += [each for name, service in found.items() for each in project.start(name, service)]
     intake.offer(document, components)
     return bool(components)
 
@@ -39,12 +43,13 @@ def _loose_services(tree: Node) -> dict[str, Node]:
 
 
 class _Project:
-    def __init__(self, document: Document, intake: Intake) -> None:
+    def __init__(self, document: Document, intake: Intake, env_files: list[str]) -> None:
+        """Of `env_files`, the first that sets a variable wins."""
         self._outside = replace(document.launch_template(), platform=Platform.DOCKER)
         self._document = document
         self._folder = Folder(document, intake)
-        dotenv = self._folder.file(".env")
-        self._values = {each.name: each.value for each in (read_env_file(dotenv) if dotenv else ())}
+        files = filter(None, map(self._folder.file, reversed(env_files)))
+        self._values = {each.name: each.value for file in files for each in read_env_file(file)}
         self._values |= intake.options.variables
 
     def start(self, name: str, service: Node) -> list[Component]:

@@ -1,4 +1,4 @@
-"""Compose's `extends` and override files. Each merged value keeps the file and line that it came from."""
+"""Compose's `extends`, `include` and override files. Each merged value keeps the file and line that it came from."""
 
 import os
 from collections.abc import Iterator
@@ -47,6 +47,21 @@ def merged_services(tree: Node, document: Document, intake: Intake) -> dict[str,
         return own
     intake.referenced[main.source].add(document.source)
     return dict(_merge(_Merged(base, tree), _Merged(own, tree), tags=_tags(tree["services"])).items())
+
+
+def included_services(entry: Node, document: Document, intake: Intake) -> dict[str, Node]:
+    """The services of one entry of `include`, whose files then give way. One in another folder is read there."""
+    paths = [os.path.normpath(each.text) for each in one_or_many(entry["path"] or entry)]
+    found = [each for path in paths if (each := intake.documents.get((document.scope, path)))]
+    if len(found) < len(paths) or any(each.source == document.source for each in found):
+        return {}
+    files = _Files(intake)
+    merged: Node = _Merged({}, entry)
+    for each in found:
+        intake.referenced[each.source].add(document.source)
+        services = files.services(each)
+        merged = _merge(merged, _Merged(files.extended(services, each), services), tags=_tags(services))
+    return dict(merged.items())
 
 
 class _Files:

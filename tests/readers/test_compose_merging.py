@@ -83,3 +83,23 @@ def test_a_base_that_is_missing_or_circular_may_set_anything(target):
     report = report_of({"compose.yaml": MAIN.replace("shm_size: 1g", f"extends: {target}")})
     assert alarms(report) == []
     assert "extends" in gaps(report)
+
+
+def test_an_included_file_takes_the_variables_of_its_entry_and_of_the_project():
+    files = {
+        "compose.yaml": "include:\n  - path: [chat.yaml, tuning.yaml]\n    env_file: chat.env\n",
+        "chat.yaml": MAIN.replace("A=main", "'A=${A}', 'C=${C}'"),
+        "tuning.yaml": "services:\n  chat:\n    environment: {B: tuned}\n",
+        "chat.env": "A=entry\nC=entry\n",
+        ".env": "C=project\n",
+    }
+    assert values(only(files)) == {"A": "entry", "B": "tuned", "C": "project"}
+
+
+@pytest.mark.parametrize("path", ["compose.yaml", "absent.yaml", "parts/chat.yaml"])
+def test_an_include_that_is_not_beside_the_file_adds_nothing_and_loses_nothing(path):
+    only({"compose.yaml": f"include: [{path}]\n", "parts/chat.yaml": MAIN})
+
+
+def test_files_that_include_each_other_are_still_read():
+    assert snapshot_of({"a.yaml": f"include: [b.yaml]\n{MAIN}", "b.yaml": "include: [a.yaml]\n"}).components

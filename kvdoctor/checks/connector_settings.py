@@ -7,6 +7,8 @@ from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
 from kvdoctor.checks.wording import predicted_if, release, shown, version_evidence
 from kvdoctor.effective.engine import MP_CONNECTOR, TRANSFER_FLAG, Connector, Engine
 from kvdoctor.effective.json_values import parse_json
+from kvdoctor.effective.lmcache import LMCacheConfig
+from kvdoctor.effective.mooncake import mooncake_setting
 from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Action, Certainty, Change, Component, Role, Setting, Severity
 from kvdoctor.units import listing
@@ -227,6 +229,8 @@ def _transfer_faults(engine: Engine, setting: Setting) -> Iterator[tuple[str, st
 )
 def connector_setting_ignored(component: Component, scene: Scene) -> Verdicts:
     engine = scene.engine(component)
+    if config := scene.in_process(component):
+        yield from _replaced_mooncake_master(component, config)
     for connector in engine.connectors:
         if connector.setting.name == "kv-offloading-size":
             yield from _replaced_connector(engine, connector)
@@ -240,6 +244,24 @@ def connector_setting_ignored(component: Component, scene: Scene) -> Verdicts:
                 certainty=predicted_if(not version or version <= catalog.NEWEST),
                 evidence=[connector.setting.evidence],
             )
+
+
+def _replaced_mooncake_master(component: Component, config: LMCacheConfig) -> Iterator[Problem]:
+    master, url = mooncake_setting(component, config, "master_server_address"), config["remote_url"]
+    if not master or not master.known or not url.known or not within(config.version, last="0.3.8"):
+        return
+    used = url.value.partition("://")[2].partition("/")[0].partition("?")[0]
+    if ":" in used and used != master.value:
+        yield Problem(
+            summary=(
+                f"{release(component)} replaces master_server_address ({master.value}) with the address in "
+                f"{url.title}, and calls Mooncake's master at {used}."
+            ),
+            fix=f"Put the master's address in {url.title}. To find it through etcd, upgrade to LMCache 0.3.10.",
+            certainty=Certainty.PREDICTED,
+            evidence=[master.evidence, *url.evidence],
+            key="mooncake",
+        )
 
 
 def _replaced_connector(engine: Engine, connector: Connector) -> Iterator[Problem]:

@@ -8,7 +8,7 @@ from kvdoctor.checks.wording import release, shown, version_evidence
 from kvdoctor.effective.engine import Mode
 from kvdoctor.effective.lmcache import CONFIG_FILE, PREFIX, LMCacheConfig
 from kvdoctor.effective.scene import Scene
-from kvdoctor.model import Action, Certainty, Change, Component, Platform, Severity
+from kvdoctor.model import Action, Basis, Certainty, Change, Component, Origin, Platform, Severity
 from kvdoctor.units import listing
 from kvdoctor.versions import within
 
@@ -60,7 +60,27 @@ def variable_not_passed(component: Component, scene: Scene) -> Verdicts:
             key="unexported",
         )
     yield from _misnamed(component, config)
+    named = kept or any(_meant(each.name) == CONFIG_FILE for each in component.env)
+    unread = scene.once(_unread_files).get(component.scope)
+    if not config.entries and not named and unread:
+        yield Problem(
+            summary=(
+                f"The engine has no {CONFIG_FILE}, so it does not read {unread.source} and LMCache runs with its "
+                "defaults: it looks for no file by itself."
+            ),
+            fix=f"If that file is meant for this engine, set {CONFIG_FILE} to its path.",
+            certainty=Certainty.POSSIBLE,
+            evidence=[unread.shows("no engine reads this file")],
+            key="unnamed-file",
+        )
     yield from _not_copied_by_ray(component, config)
+
+
+def _unread_files(scene: Scene) -> dict[str, Origin]:
+    """By scope, an LMCache config file that no process names."""
+    return {
+        each.scope: each.origin for each in scene.snapshot.components if each.basis is Basis.CONTEXT and each.config
+    }
 
 
 def _misnamed(component: Component, config: LMCacheConfig) -> Iterator[Problem]:

@@ -29,6 +29,7 @@ _START_FAILURES = ("lmcache-init-failed", "engine-crashed", "container-restartin
 def features_conflict(component: Component, scene: Scene) -> Verdicts:
     if config := scene.in_process(component):
         yield from _layerwise_with_full_graphs(component, config, scene)
+        yield from _layerwise_with_async_loading(config)
         yield from _excluded_by_disaggregation(component, config)
     hierarchy, no_radix = map(component.switched_on, ("enable-hierarchical-cache", "disable-radix-cache"))
     if hierarchy and no_radix:
@@ -107,6 +108,18 @@ def _layerwise_with_full_graphs(component: Component, config: LMCacheConfig, sce
         )
 
 
+def _layerwise_with_async_loading(config: LMCacheConfig) -> Iterator[Problem]:
+    layerwise, loading = config["use_layerwise"], config["enable_async_loading"]
+    if layerwise.value is True and loading.value is True:
+        yield Problem(
+            summary=f"{layerwise.title} together with {loading.title} has been reported to crash engines under load.",
+            fix="If the engine dies while it copies KV data, turn one of the two off.",
+            certainty=Certainty.POSSIBLE,
+            evidence=[*layerwise.evidence, *loading.evidence],
+            key="async",
+        )
+
+
 def _excluded_by_disaggregation(component: Component, config: LMCacheConfig) -> Iterator[Problem]:
     if config["enable_pd"].value is not True:
         return
@@ -136,7 +149,11 @@ def _excluded_by_disaggregation(component: Component, config: LMCacheConfig) -> 
 def feature_has_no_effect(component: Component, scene: Scene) -> Verdicts:
     config = scene.in_process(component)
     for feature, needed, effect in (
-        ("enable_p2p", "enable_async_loading", "only asynchronous lookups ask the peers, so nothing is shared"),
+        (
+            "enable_p2p",
+            "enable_async_loading",
+            "only asynchronous lookups ask the peers, so nothing is shared except what the controller is told to move",
+        ),
         ("enable_blending", "use_layerwise", "only layerwise loading blends, so nothing is blended"),
     ):
         if config and config[feature].value is True and config[needed].known and not config[needed].value:
@@ -189,6 +206,33 @@ def _cached_tokens_unreported(component: Component, reply: Setting) -> Iterator[
             evidence=[reply.evidence],
             severity=Severity.INFO,
             key="cached-tokens",
+        )
+
+
+@check(
+    "prefix-caching-off-by-omission",
+    title="The chart turns prefix caching off where the values do not mention it",
+    severity=Severity.INFO,
+    roles=ENGINES,
+    needs="production-stack's Helm values.",
+    why=(
+        "vLLM caches prefixes by default, but from 0.1.3 the chart renders --no-enable-prefix-caching for any "
+        "vllmConfig that lacks enablePrefixCaching."
+    ),
+    remedy="Set vllmConfig.enablePrefixCaching, to true or to false.",
+    explains=("hit-rate-low",),
+)
+def caching_off_by_omission(component: Component, scene: Scene) -> Verdicts:
+    caching = component.flag("enable-prefix-caching")
+    if caching and caching.origin.field.endswith(".vllmConfig") and not scene.engine(component).connectors:
+        yield Problem(
+            summary=(
+                "vllmConfig lacks enablePrefixCaching, so the chart passes --no-enable-prefix-caching and every "
+                "prompt is computed in full."
+            ),
+            fix="Set vllmConfig.enablePrefixCaching to true, or to false if that is meant.",
+            certainty=Certainty.PREDICTED,
+            evidence=[caching.origin.shows("vllmConfig has no enablePrefixCaching")],
         )
 
 

@@ -7,7 +7,8 @@ from kvdoctor.checks.mp_launch import START_FAILURES, uses_cuda_ipc
 from kvdoctor.checks.wording import on_kubernetes, predicted_if
 from kvdoctor.effective.addresses import Protocol, is_loopback, parse_address
 from kvdoctor.effective.engine import MP_CONNECTOR
-from kvdoctor.effective.lmcache import LMCacheConfig, Value
+from kvdoctor.effective.lmcache import Layer, LMCacheConfig, Value
+from kvdoctor.effective.mooncake import mooncake_setting
 from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Component, Role, Severity
 
@@ -26,12 +27,9 @@ def _advertised(component: Component, config: LMCacheConfig, scene: Scene) -> It
         yield peer.title, peer, "the prefiller", alone
     if config["enable_p2p"].value is True and _on_loopback(p2p.value):
         yield p2p.title, p2p, "its peers", alone
-    if (
-        remote.startswith("mooncakestore:")
-        and not _on_loopback(remote)
-        and _on_loopback(config.extra("local_hostname"))
-    ):
-        yield "local_hostname", config["extra_config"], "Mooncake's other clients", True
+    own = mooncake_setting(component, config, "local_hostname")
+    if own and _on_loopback(own.value) and not _on_loopback(remote):
+        yield own.title, Value("extra_config", own.value, Layer.FILE, own), "Mooncake's other clients", True
 
 
 @check(

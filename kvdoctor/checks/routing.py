@@ -1,6 +1,7 @@
 """KV-aware routing that has nothing to route by."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
 from kvdoctor.checks.wording import predicted_if, shown
@@ -183,6 +184,7 @@ def events_unusable(component: Component, scene: Scene) -> Verdicts:
     if not setting or not fields:
         return
     topic, served = str(fields.get("topic", "")), component.flag("served-model-name") or component.flag("model")
+    yield from _filtered_out(component, setting, fields, scene)
     named = topic.split("@")[2] if topic.startswith("kv@") and topic.count("@") == 2 else ""
     if named and served and served.known and named not in served.value.split() and not {"$", UNKNOWN} & set(named):
         yield Problem(
@@ -216,6 +218,27 @@ def events_unusable(component: Component, scene: Scene) -> Verdicts:
                 evidence=shown(block, first),
                 key="block-size",
             )
+
+
+def _filtered_out(engine: Component, setting: Setting, fields: dict[str, Any], scene: Scene) -> Iterator[Problem]:
+    """ZeroMQ delivers only the topics that start with the subscriber's filter."""
+    routers = scene.topology.in_scope(engine, Role.ROUTER)
+    filters = [flag for router in routers for flag in router.flags if flag.name == "kv-topic-filter"]
+    prefixes = [flag.value for flag in filters]
+    topic = str(fields.get("topic", ""))
+    if not prefixes or topic.startswith((*prefixes, "$", UNKNOWN)) or not fields.get("enable_kv_cache_events"):
+        return
+    if not any(word.startswith("dynamo.") for word in engine.command):
+        yield Problem(
+            summary=(
+                f"The KV events have {f'the topic {topic}' if topic else 'no topic'}, and llm-d's endpoint picker "
+                f"subscribes only to those that start with {prefixes[0]}, so every prefix score is 0."
+            ),
+            fix='Set "topic" in --kv-events-config to kv@POD_IP:PORT@MODEL, and topicFilter to kv@.',
+            certainty=Certainty.PREDICTED,
+            evidence=shown(setting, filters[0]),
+            key="filter",
+        )
 
 
 def _first_block_sizes(scene: Scene) -> dict[tuple[str, str, str], Setting]:

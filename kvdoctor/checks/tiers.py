@@ -1,14 +1,11 @@
 """Cache tiers that are configured, and will not hold anything."""
 
-from collections.abc import Iterator
-
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
-from kvdoctor.checks.wording import from_helm, predicted_if, release, shown, version_evidence
+from kvdoctor.checks.wording import from_helm, predicted_if, release, version_evidence
 from kvdoctor.effective.addresses import parse_address
 from kvdoctor.effective.budget import Medium, Tier, tiers
 from kvdoctor.effective.engine import Mode
 from kvdoctor.effective.json_values import parse_object
-from kvdoctor.effective.lmcache import LMCacheConfig
 from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Action, Certainty, Change, Component, Evidence, Role, Severity
 from kvdoctor.units import format_bytes
@@ -246,69 +243,3 @@ def odirect_misaligned(component: Component, scene: Scene) -> Verdicts:
                 certainty=predicted_if(affected),
                 evidence=[flag.evidence, *version_evidence(component, "lmcache")],
             )
-
-
-@check(
-    "required-setting-missing",
-    title="A feature is on without the settings that it needs",
-    severity=Severity.CRITICAL,
-    roles=ENGINES,
-    needs="The engine's LMCache settings, or SGLang's command line and variables.",
-    why=(
-        "It is rejected at start, by LMCache often with a bare AssertionError. The releases that skip validation "
-        "fail later."
-    ),
-    remedy="Set the keys that the finding names.",
-    explains=("lmcache-init-failed", "engine-crashed"),
-    caused_by=("setting-unknown",),
-)
-def required_setting_missing(component: Component, scene: Scene) -> Verdicts:
-    yield from _mooncake_without_master(component)
-    config = scene.in_process(component)
-    for feature, keys in _requirements(config) if config else ():
-        assert config
-        missing = [
-            config.name_for(key) for key in keys if key in config.keys and config[key].known and not config[key].value
-        ]
-        if missing:
-            yield Problem(
-                summary=(
-                    f"{config[feature].title} is set, and {release(component)} fails at start without "
-                    f"{', '.join(missing)}."
-                ),
-                fix=f"Set {', '.join(missing)}.",
-                certainty=predicted_if(bool(config.version)),
-                evidence=shown(config[feature].setting),
-                key=feature,
-            )
-
-
-def _mooncake_without_master(component: Component) -> Iterator[Problem]:
-    backend, extra = map(component.flag, ("hicache-storage-backend", "hicache-storage-backend-extra-config"))
-    if not backend or backend.value != "mooncake" or not component.switched_on("enable-hierarchical-cache"):
-        return
-    fields = parse_object(extra.value) if extra else {}
-    if fields is None or fields.keys() & {"master_server_address", "client_server_address"}:
-        return
-    named = map(component.variable, ("MOONCAKE_MASTER", "MOONCAKE_CLIENT", "SGLANG_HICACHE_MOONCAKE_CONFIG_PATH"))
-    if component.env_complete and component.flags_complete and not any(named) and not component.logged("sglang-ready"):
-        yield Problem(
-            summary="--hicache-storage-backend is mooncake, and no setting names a master, so SGLang cannot start.",
-            fix=(
-                "Set MOONCAKE_MASTER to its HOST:PORT, or give master_server_address in "
-                "--hicache-storage-backend-extra-config."
-            ),
-            # A script also inherits its caller's variables.
-            certainty=predicted_if(bool(component.container.image) and not component.pages),
-            evidence=[backend.evidence],
-            key="mooncake",
-        )
-
-
-def _requirements(config: LMCacheConfig) -> Iterator[tuple[str, tuple[str, ...]]]:
-    if config["enable_pd"].value is True:
-        yield "enable_pd", ("pd_role", "pd_buffer_size", "pd_buffer_device")
-    if config["enable_p2p"].value is True and "p2p_host" in config.keys:
-        yield "enable_p2p", ("enable_controller", "p2p_host", "p2p_init_ports", "p2p_lookup_ports", "transfer_channel")
-    if config["gds_path"].value and config.version:
-        yield "gds_path", ("gds_buffer_size" if "gds_buffer_size" in config.keys else "cufile_buffer_size",)

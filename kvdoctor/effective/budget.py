@@ -6,10 +6,11 @@ from enum import StrEnum
 from msgspec import Struct
 
 from kvdoctor.effective.engine import Engine, Mode
+from kvdoctor.effective.mooncake import mooncake_setting
 from kvdoctor.effective.scene import Scene
 from kvdoctor.effective.workers import Count, allocating_workers
-from kvdoctor.model import Component, Evidence, Origin, Role, Setting
-from kvdoctor.units import GIB, format_bytes, parse_number, parse_redis_size
+from kvdoctor.model import Component, Evidence, Role, Setting
+from kvdoctor.units import GIB, format_bytes, parse_redis_size
 from kvdoctor.versions import within
 
 _ONCE = Count(1, True)
@@ -95,11 +96,8 @@ def _lmcache(component: Component, scene: Scene) -> Iterator[Tier]:
     if disk.known and disk.value and path.value:
         folder = path.value.removeprefix("file://")
         yield Tier(disk.title, Medium.DISK, disk.value * GIB, ranks, disk.setting, path=folder)
-    segment = parse_number(str(config.extra("global_segment_size")))
-    if segment and segment > 0 and (config["remote_url"].value or "").startswith("mooncakestore:"):
-        origin = config["extra_config"].evidence[0]
-        size = Setting("global_segment_size", f"{segment:.0f}", Origin(origin.source, origin.line))
-        yield from _sized(size, ranks, 1)
+    if segment := mooncake_setting(component, config, "global_segment_size"):
+        yield from _sized(segment, ranks, 1)
     buffer = config["pd_buffer_size"]
     if config["enable_pd"].value is True and buffer.known and buffer.value:
         on_gpu = config["pd_buffer_device"].value != "cpu"

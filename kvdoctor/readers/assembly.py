@@ -117,6 +117,8 @@ def _attach_config_files(files: list[ConfigFile], processes: list[Component]) ->
     unknown = [each for each in processes if each.role is Role.ENGINE and each.basis is Basis.SIGNALS]
     unread_counts = Counter(each.program for each in unread)
     for file in unread:
+        if file.program == "mooncake":
+            continue  # It says nothing of an engine by itself.
         alone = unread_counts[file.program] == 1
         if alone and len(unknown) == 1 and (file.program != "lmcache" or unknown[0].config is None):
             attach_config(unknown[0], file)

@@ -1,8 +1,9 @@
-"""LMCache's config file, and vLLM's `--config` file."""
+"""LMCache's config file, vLLM's `--config` file and Mooncake's JSON."""
 
 import re
 from pathlib import PurePath
 
+from kvdoctor.effective import mooncake
 from kvdoctor.effective.lmcache import CONFIG_FILE
 from kvdoctor.errors import InputError
 from kvdoctor.launch.flags import flag_name
@@ -49,6 +50,9 @@ def config_file(tree: Node, filename: str, scope: str) -> ConfigFile | None:
         return ConfigFile(
             "lmcache", filename, tree.origin, scope, [value.setting(key) for key, value in entries.items()]
         )
+    if sum(key in entries for key in mooncake.KEYS) > 1:
+        settings = [entries[key].setting(mooncake.FLAG_PREFIX + key, key) for key in mooncake.KEYS if key in entries]
+        return ConfigFile("mooncake", filename, tree.origin, scope, settings)
     flags = [value.setting(flag_name(key, VLLM.short_forms), key) for key, value in entries.items()]
     if any(_VLLM_FLAGS.fullmatch(flag.name) for flag in flags):
         return ConfigFile("vllm", filename, tree.origin, scope, flags)
@@ -72,13 +76,19 @@ def named_config_files(component: Component) -> list[tuple[str, str]]:
     """The program and the path of each config file that a process is told to read."""
     if component.role is not Role.ENGINE:
         return []
-    named = (("lmcache", component.variable(CONFIG_FILE)), ("vllm", component.declared_flag("config")))
+    named = (
+        ("lmcache", component.variable(CONFIG_FILE)),
+        ("vllm", component.declared_flag("config")),
+        ("mooncake", component.variable(mooncake.CONFIG_PATH)),
+    )
     return [(program, setting.value) for program, setting in named if setting]
 
 
 def attach_config(component: Component, file: ConfigFile) -> None:
     if file.program == "lmcache":
         component.config = file.settings
+    elif file.program == "mooncake":
+        component.flags = [*component.flags, *file.settings]
     else:
         # The command line wins over the file.
         component.flags_complete = component.flags_complete or bool(component.declared_flag("config"))

@@ -46,6 +46,8 @@ def _flags(config: Node) -> Iterator[Setting]:
         kind, source = plugin["type"], plugin.at("parameters.prefixMatchInfoProducerName")
         if kind.text in (_PRODUCER, _LEGACY_SCORER):
             yield Setting("kv-event-index", plugin["name"].text or kind.text, kind.origin, "plugin")
+            topics = plugin.at("parameters.kvEventsConfig.topicFilter")
+            yield Setting("kv-topic-filter", topics.text if topics else "kv@", (topics or kind).origin, "topicFilter")
         if kind.text == _LEGACY_SCORER:
             yield Setting("prefix-source", plugin["name"].text or kind.text, kind.origin, "plugin")
         elif source or kind.text == "prefix-cache-scorer":

@@ -22,6 +22,7 @@ from kvdoctor.model import (
 )
 from kvdoctor.readers import production_stack_drops as drops
 from kvdoctor.readers.intake import Document, Folder, Intake
+from kvdoctor.readers.kubernetes.autoscalers import watched_metrics
 from kvdoctor.readers.kubernetes.containers import apply_resources, quantity, read_mounts
 from kvdoctor.readers.kubernetes.environment import Environment
 from kvdoctor.readers.tree import Node
@@ -106,13 +107,20 @@ class _Chart:
             model["modelURL"].argument("modelURL")
         ]
         arguments += _flags(config, ENGINE_FLAGS, "vllmConfig.")
+        if config.value and not config["enablePrefixCaching"] and not within(self._version, last="0.1.2"):
+            # vLLM's own default is on.
+            label = "vllmConfig.enablePrefixCaching"
+            arguments.append(Argument("--enable-prefix-caching=false", config.origin, label=label))
         arguments += [word.argument() for word in config["extraArgs"]]
         if cache["enabled"].true:
             v0 = config["v1"].text != "1" if within(self._version, last="0.1.5") else config["v0"].text == "1"
             connector, role = "LMCacheConnector" if v0 else "LMCacheConnectorV1", cache["kvRole"].text or "kv_both"
             transfer = f'--kv-transfer-config={{"kv_connector":"{connector}","kv_role":"{role}"}}'
             arguments.append(Argument(transfer, cache["enabled"].origin))
-        return self._launch(template, arguments)
+        engines = self._launch(template, arguments)
+        for engine in engines if model.at("keda.enabled").true else ():
+            engine.flags = [*engine.flags, *watched_metrics(model["keda"])]
+        return engines
 
     def router(self) -> list[Component]:
         router = self._values["routerSpec"]
@@ -128,6 +136,8 @@ class _Chart:
             Argument(f"--routing-logic={logic.text or 'roundrobin'}", logic.origin, label="routerSpec.routingLogic")
         ]
         arguments += [word.argument() for word in router["extraArgs"]] + _flags(router, _ROUTER_FLAGS, "routerSpec.")
+        if router["sessionKey"].text:
+            arguments += _flags(router, {"sessionKey": "session-key"}, "routerSpec.")
         ports = [ServicePort(80, "8000", router.origin), ServicePort(9000, "9000", router.origin)]
         ports += [
             ServicePort(port["port"].integer or 0, (port["targetPort"] or port["port"]).text, port.origin)

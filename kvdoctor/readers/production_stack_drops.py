@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from kvdoctor.model import Dropped
 from kvdoctor.readers.tree import Node
 from kvdoctor.units import GIB, parse_binary_size
+from kvdoctor.versions import parse_version, within
 
 
 def is_rendered_size(size: Node) -> bool:
@@ -22,6 +23,7 @@ def of_engine(model: Node) -> Iterator[Dropped]:
             "the chart takes only a whole number, so LMCache falls back to 5 GiB for each worker",
             f"Write a whole number of GiB with no unit{f', such as {whole}' if whole else ''}.",
         )
+    yield from _of_disaggregation(model)
     config = model["vllmConfig"]
     mounted = any(mount["mountPath"].text.rstrip("/") == "/dev/shm" for mount in model["extraVolumeMounts"])
     if model["shmSize"] and "tensorParallelSize" not in config and not mounted:
@@ -34,6 +36,20 @@ def of_engine(model: Node) -> Iterator[Dropped]:
             "so the pod gets 64 MiB of shared memory",
             f"Set vllmConfig.tensorParallelSize{' instead of passing the flag in extraArgs' if parallel else ' to 1'}.",
             certain=parallel,
+        )
+
+
+def _of_disaggregation(model: Node) -> Iterator[Dropped]:
+    cache, own_image = model["lmcacheConfig"], model["repository"].text.endswith("lmcache/vllm-openai")
+    replaced = any(each["name"].text in ("LMCACHE_ENABLE_PD", "LMCACHE_CONFIG_FILE") for each in model["env"])
+    too_new = own_image and within(parse_version(model["tag"].text), "0.3.7")
+    if cache["enablePD"].true and cache["enableNixl"].true and too_new and not replaced:
+        yield Dropped(
+            cache["enableNixl"].setting("lmcacheConfig.enableNixl"),
+            "the chart renders LMCACHE_ENABLE_NIXL, which LMCache has not read since 0.3.7, "
+            "so no KV data passes from prefill to decode",
+            "Use an image from before LMCache 0.3.7, as the chart's tutorial does, "
+            "or set LMCACHE_ENABLE_PD and the LMCACHE_PD_* variables in env.",
         )
 
 

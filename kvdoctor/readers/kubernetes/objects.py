@@ -7,7 +7,15 @@ from kvdoctor.errors import InputError
 from kvdoctor.model import Component, Service, ServicePort
 from kvdoctor.readers.config_files import embedded_config_file
 from kvdoctor.readers.intake import Document, Intake
-from kvdoctor.readers.kubernetes import dynamo, embedded_pods, hyperpod, kserve, lmcache_operator, stack_operator
+from kvdoctor.readers.kubernetes import (
+    autoscalers,
+    dynamo,
+    embedded_pods,
+    hyperpod,
+    kserve,
+    lmcache_operator,
+    stack_operator,
+)
 from kvdoctor.readers.kubernetes.pods import PodReader, qualified, workload_name
 from kvdoctor.readers.logs.scanning import scan
 from kvdoctor.readers.tree import LinedDict, Node
@@ -81,6 +89,7 @@ def read_objects(objects: Iterable[Node], scope: str, intake: Intake) -> None:
     for kind, declare in CUSTOM_RESOURCES.items():
         for resource in by_kind[kind]:
             intake.add(*declare(resource, scope, intake))
+    autoscalers.attach((each for kind in autoscalers.KINDS for each in by_kind[kind]), snapshot.components[before[0] :])
     if before == (len(snapshot.components), len(snapshot.config_files)):
         for source in {
             each.source: None for found in by_kind.values() for each in found if isinstance(each.value, LinedDict)

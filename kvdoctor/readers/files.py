@@ -15,7 +15,7 @@ from kvdoctor import limits
 from kvdoctor.errors import InputError
 from kvdoctor.model import Gap, Role, Snapshot
 from kvdoctor.options import Options
-from kvdoctor.readers import kernel_log
+from kvdoctor.readers import kernel_log, metrics
 from kvdoctor.readers.assembly import assemble
 from kvdoctor.readers.bundles import is_bundle
 from kvdoctor.readers.decoding import BLOCK_BYTES, decode, utf8_blocks
@@ -166,7 +166,9 @@ def _until_damage(blocks: Iterator[bytes], source: str, intake: Intake) -> Itera
 
 
 def _read_parts(document: Document, intake: Intake) -> bool:
-    from kvdoctor.readers.formats import read_document  # A log alone needs none of the other readers.
+    if metrics.read_whole_page(document, intake):
+        return True
+    from kvdoctor.readers.formats import read_document  # A log or a page alone needs none of the other readers.
 
     recognised = False
     for part in split_paste(document) if len(document.text) <= limits.PASTE_CHARACTERS else [document]:

@@ -17,6 +17,9 @@ _SAMPLE = re.compile(
     r"[ \t]*(?:\{(.*)\}[ \t]*|(?<=[ \t]))([^\s{}]+)(?:[ \t]+-?[\d.]+)?[ \t\r]*$",
     re.MULTILINE | re.ASCII,
 )
+_WHOLE_PAGE = re.compile(
+    r"(?:(?:# (?:HELP|TYPE) .*+|[a-zA-Z_][\w:]*+(?:\{.*\})? [-+.\deINanf]++)(?:\n++|\Z))++", re.ASCII
+)
 _LABEL = re.compile(r'(\w+)\s*=\s*"((?:[^"\\]|\\.)*)"')
 _ESCAPE = re.compile(r"\\(.)")
 _CACHE_CONFIG_FLAGS = (
@@ -37,6 +40,11 @@ _PAGES = (
     ("lmcache_mp", "mp", Role.MP_SERVER, "lmcache"),
     ("lmcache:", "lmcache", Role.ENGINE, "lmcache"),
 )
+
+
+def read_whole_page(document: Document, intake: Intake) -> bool:
+    """Only a text that holds nothing else, so that no other reader need look at it."""
+    return bool(_WHOLE_PAGE.fullmatch(document.text)) and read(document, intake)
 
 
 def read(document: Document, intake: Intake) -> bool:

@@ -65,13 +65,15 @@ def cache_hits_corrupt(component: Component, scene: Scene) -> Verdicts:
             key="lora",
         )
     if model and takes_images(model.value) and within(component.version("lmcache"), last="0.5.4"):
+        blind = mode is Mode.MP and within(component.version("lmcache"), last="0.5.2")
+        fault = "leaves images out of its keys in MP mode" if blind else "keeps only 16 bits of an image's hash"
         yield Problem(
             summary=(
-                f"{release(component)} keeps only 16 bits of an image's hash, so prompts with different images can "
-                "share KV data and answer wrongly."
+                f"{release(component)} {fault}, so prompts with different images can share KV data and answer wrongly."
             ),
             fix="Upgrade to LMCache 0.5.5 or later, if requests carry images.",
-            certainty=Certainty.POSSIBLE,
+            certainty=predicted_if(blind),
+            severity=Severity.WARNING,
             evidence=[model.evidence, *version_evidence(component, "lmcache")],
             key="images",
         )

@@ -62,7 +62,7 @@ def variable_not_passed(component: Component, scene: Scene) -> Verdicts:
     yield from _misnamed(component, config)
     named = kept or any(_meant(each.name) == CONFIG_FILE for each in component.env)
     unread = scene.once(_unread_files).get(component.scope)
-    if not config.entries and not named and unread:
+    if component.program == "vllm" and not config.entries and not named and unread:
         yield Problem(
             summary=(
                 f"The engine has no {CONFIG_FILE}, so it does not read {unread.source} and LMCache runs with its "

@@ -24,12 +24,13 @@ _START_FAILURES = ("lmcache-init-failed", "engine-crashed", "container-restartin
     needs="The engine's command line and LMCache settings.",
     why="Some pairs are refused at start. Others start well, and crash or answer wrongly on the first cache hit.",
     remedy="Turn one of the two off.",
-    explains=_START_FAILURES,
+    explains=(*_START_FAILURES, "lookups-timing-out"),
 )
 def features_conflict(component: Component, scene: Scene) -> Verdicts:
     if config := scene.in_process(component):
         yield from _layerwise_with_full_graphs(component, config, scene)
         yield from _layerwise_with_async_loading(config)
+        yield from _digests_with_async_loading(component, config)
         yield from _excluded_by_disaggregation(component, config)
     hierarchy, no_radix = map(component.switched_on, ("enable-hierarchical-cache", "disable-radix-cache"))
     if hierarchy and no_radix:
@@ -117,6 +118,23 @@ def _layerwise_with_async_loading(config: LMCacheConfig) -> Iterator[Problem]:
             certainty=Certainty.POSSIBLE,
             evidence=[*layerwise.evidence, *loading.evidence],
             key="async",
+        )
+
+
+def _digests_with_async_loading(component: Component, config: LMCacheConfig) -> Iterator[Problem]:
+    algorithm, loading = config["pre_caching_hash_algorithm"], config["enable_async_loading"]
+    digests = within(component.version("vllm"), "0.11")
+    affected = within(config.version, "0.3.10", "0.4.5") and digests is not False
+    if affected and loading.value is True and algorithm.value in ("sha256", "sha256_cbor"):
+        yield Problem(
+            summary=(
+                f"{algorithm.title} is {algorithm.value}, whose hashes are bytes, and with {loading.title} "
+                f"{release(component)} takes only integers in a lookup, so none is answered."
+            ),
+            fix="Upgrade to LMCache 0.4.6 or later, or turn asynchronous loading off.",
+            certainty=predicted_if(digests),
+            evidence=[*algorithm.evidence, *loading.evidence, *version_evidence(component, "lmcache")],
+            key="digests",
         )
 
 

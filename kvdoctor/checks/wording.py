@@ -1,5 +1,8 @@
 """Small pieces that many checks put their findings together from."""
 
+import difflib
+from collections.abc import Collection
+
 from kvdoctor.model import Certainty, Component, Evidence, Platform, Setting
 
 
@@ -29,3 +32,8 @@ def on_kubernetes(component: Component) -> bool:
 
 def from_helm(component: Component) -> bool:
     return (component.owner or component).platform is Platform.HELM
+
+
+def did_you_mean(name: str, known: Collection[str], prefix: str) -> str:
+    close = difflib.get_close_matches(name, known, 1, 0.75)
+    return f"Did you mean {prefix}{close[0]}?" if close else ""

@@ -107,8 +107,9 @@ class _Chart:
             model["modelURL"].argument("modelURL")
         ]
         arguments += _flags(config, ENGINE_FLAGS, "vllmConfig.")
-        if config.value and not config["enablePrefixCaching"] and not within(self._version, last="0.1.2"):
-            # vLLM's own default is on.
+        on_ray = model["raySpec"] and model.at("raySpec.enabled").value is not False
+        if config.value and not (config["enablePrefixCaching"] or on_ray or within(self._version, last="0.1.2")):
+            # vLLM's own default is on, and the chart's Ray template leaves it so.
             label = "vllmConfig.enablePrefixCaching"
             arguments.append(Argument("--enable-prefix-caching=false", config.origin, label=label))
         arguments += [word.argument() for word in config["extraArgs"]]

@@ -89,7 +89,8 @@ def test_a_config_file_that_no_engine_names():
     def folder(*before):
         return {"run.sh": script(*before, serve(transfer=IN_PROCESS)), "cache.yaml": "max_local_cpu_size: 30\n"}
 
-    for quiet in (folder("export LMCACHE_CONFIG_FILE=cache.yaml"), folder("export LMCACHE_CHUNK_SIZE=512")):
+    by_flag = folder() | {"run.sh": script("sglang serve org/m --enable-lmcache --lmcache-config-file cache.yaml")}
+    for quiet in (folder("export LMCACHE_CONFIG_FILE=cache.yaml"), folder("export LMCACHE_CHUNK_SIZE=512"), by_flag):
         verify(
             "variable-not-passed",
             firing=folder(),

@@ -89,6 +89,7 @@ def test_prefix_routing_needs_engines_that_keep_prefixes():
     "quiet",
     [
         values(),
+        values(vllmConfig={"maxModelLen": 4096}, raySpec={"enabled": True}),
         values(vllmConfig={"enablePrefixCaching": False}),
         values(vllmConfig={"extraArgs": ["--enable-prefix-caching"]}),
         "# chart vllm-stack 0.1.2\n" + values(vllmConfig={"maxModelLen": 4096}),

@@ -89,7 +89,7 @@ class Table(Lines, Generic[R]):
     def show(self, rows: Sequence[R]) -> None:
         self._all_rows = rows
         before = self._cursor
-        self._arrange()
+        self._order_rows()
         if self.scroll_offset.y:
             self.scroll_to(y=self.scroll_offset.y + self._cursor - before, animate=False)
 
@@ -155,11 +155,11 @@ class Table(Lines, Generic[R]):
 
     def _start_over(self) -> None:
         self._held, self._cursor = None, 0
-        self._arrange()
+        self._order_rows()
         self.scroll_to(y=0, animate=False)
         self.post_message(self.Moved())
 
-    def _arrange(self) -> None:
+    def _order_rows(self) -> None:
         rows = list(self._all_rows)
         for word in self.filter_text.casefold().split():
             rows = [row for row in rows if word in row.words.casefold()]

@@ -106,7 +106,7 @@ class Workloads:
         objects = [yaml.safe_load(text) for text in manifests]
         for each in objects:
             each["metadata"] |= {"namespace": self.namespace, **metadata}
-            if each["kind"] == "Deployment":
+            if each["kind"] in ("Deployment", "StatefulSet", "DaemonSet"):
                 each["spec"]["selector"] = {"matchLabels": each["spec"]["template"]["metadata"]["labels"]}
         self.cluster.apply(objects)
         pods = self.kubelet.pods(self.namespace)
@@ -114,8 +114,8 @@ class Workloads:
             self.kubelet.run(pod)
         return pods
 
-    def template(self, name="chat"):
-        path = f"/apis/apps/v1/namespaces/{self.namespace}/deployments/{name}"
+    def template(self, name="chat", kind="Deployment"):
+        path = f"/apis/apps/v1/namespaces/{self.namespace}/{kind.lower()}s/{name}"
         return self.cluster.api_server.get(path)["spec"]["template"]
 
     def run(self, *arguments):
@@ -134,7 +134,11 @@ class Workloads:
     def _start_pods(self, done):
         while not done.wait(0.3):
             for pod in self.cluster.api_server.get(f"/api/v1/namespaces/{self.namespace}/pods")["items"]:
-                if pod["status"]["phase"] == "Pending":
+                if "deletionTimestamp" in pod["metadata"]:
+                    # Only a kubelet ends a pod, and a StatefulSet or DaemonSet waits for that.
+                    ended = (pod["metadata"]["name"], "--force", "--ignore-not-found", "--wait=false")
+                    self.cluster.kubectl("delete", "pod", "-n", self.namespace, *ended)
+                elif pod["status"]["phase"] == "Pending":
                     with contextlib.suppress(Exception):  # Its ReplicaSet may have deleted it by now.
                         self.kubelet.run(pod, age=0, **(CRASHING if self.crashes(pod) else {}))
 
@@ -158,6 +162,22 @@ def test_a_deployment_is_patched_verified_and_undone(workloads):
     workloads.cluster.kubectl("scale", "deployment/chat", "--replicas=2", "-n", workloads.namespace)
     assert workloads.run(*UNDO).status == 0
     assert workloads.template() == before
+
+
+@pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
+def test_other_workloads_are_patched_verified_and_undone(workloads, kind):
+    workloads.kubelet.add_node("node-1")
+    manifest = yaml.safe_load(nameless_engine()) | {"kind": kind}
+    manifest["spec"].pop("replicas", None)
+    workloads.create(yaml.safe_dump(manifest))
+    before = workloads.template(kind=kind)
+
+    cured = workloads.fix("--wait", "60s")
+
+    assert cured.status == 0 and "Cured and verified" in cured.stdout, cured
+    assert INSTANCE_ID in json.dumps(workloads.template(kind=kind))
+    assert workloads.run(*UNDO).status == 0
+    assert workloads.template(kind=kind) == before
 
 
 def test_a_patch_whose_pods_crash_is_rolled_back(workloads):

@@ -1,10 +1,13 @@
-"""The on-call screen on a real Redis: a round trip, a fix and its undo, an outage and the recovery."""
+"""The on-call screen on a real Redis and a real cluster: round trips, fixes, an outage and the recovery."""
 
 import contextlib
 
 import redis
+import yaml
 
 from tests.real import lab
+from tests.real.clusters import deploy
+from tests.remedies.fixing import nameless_engine
 from tests.tui.driving import LARGE, feed_of, opened
 
 
@@ -49,3 +52,17 @@ async def test_a_full_redis_is_cured_and_the_cure_undone(start):
         await terminal.press("D" if "can delete cached data" in terminal.words() else "y")
         await terminal.shows("Undone")
         assert policy(store) == "noeviction"
+
+
+async def test_a_fault_that_is_deployed_to_a_cluster_comes_to_the_screen(start, cluster, namespace, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+    kubelet = start(lab.Kubelet(cluster))
+    manifest = yaml.safe_load(nameless_engine())
+    manifest["spec"]["selector"] = {"matchLabels": {"app": "chat"}}
+    async with opened(feed_of(kube=True, namespace=namespace, timeout=1, interval=0.3), LARGE) as terminal:
+        await terminal.shows("UNKNOWN")
+        deploy(cluster, kubelet, namespace, yaml.safe_dump(manifest))
+
+        await terminal.shows("CRITICAL controller-instance-id-unset")
+        await terminal.press("f")
+        await terminal.shows("LMCACHE_LMCACHE_INSTANCE_ID")

@@ -36,8 +36,8 @@ class ScriptedFeed(Feed):
         return self.reading
 
 
-def feed_of(*paths, urls=(), interval=NEVER):
-    options = Options(paths=tuple(map(str, paths)), urls=tuple(urls))
+def feed_of(*paths, urls=(), interval=NEVER, **more):
+    options = Options(paths=tuple(map(str, paths)), urls=tuple(urls), **more)
     return Feed(open_sources(options), options, interval)
 
 

@@ -7,11 +7,21 @@ from msgspec import Struct
 
 from kvdoctor.effective.json_values import as_text
 from kvdoctor.effective.lmcache import PREFIX, Layer, LMCacheConfig
+from kvdoctor.effective.mooncake import FLAG_PREFIX as MOONCAKE
 from kvdoctor.effective.scene import Scene
 from kvdoctor.model import UNKNOWN, Component, Platform, Setting
 
 _ALWAYS_SHOWN = ("chunk_size", "local_cpu", "max_local_cpu_size", "remote_url")
 _FLAG, _OWNER, _IGNORED = "flag", "custom resource", "ignored"
+_ONLY_REPORTED = (
+    "world-size",
+    "use-mla",
+    "kv-connector",
+    "scheduler-block-size",
+    "replication-role",
+    "last-save-status",
+)
+"""Facts that a process tells of itself, which no command line takes."""
 
 
 class Declaration(Struct, frozen=True):
@@ -85,11 +95,30 @@ def _in_process_rows(component: Component, config: LMCacheConfig) -> Iterator[Ro
 def _flag_rows(component: Component) -> Iterator[Row]:
     for name in dict.fromkeys([*(flag.name for flag in component.flags), *component.reported_flags]):
         declared = [flag for flag in component.flags if flag.name == name]
-        if name == "l2-adapter" and declared:  # The one flag that may be repeated.
-            yield from (Row(f"--{name}", flag.value, _FLAG, flag) for flag in declared)
+        if name in ("l2-adapter", "autoscaler-metric") and declared:  # Each of them holds.
+            yield from (Row(_written(flag), flag.value, _layer(flag), flag) for flag in declared)
         elif winner := component.flag(name):
-            losers = [Declaration(_FLAG, flag) for flag in declared if flag is not winner]
-            yield Row(f"--{name}", winner.value, _FLAG if winner in declared else Layer.REPORTED, winner, losers)
+            losers = [Declaration(_layer(flag), flag) for flag in declared if flag is not winner]
+            layer = _layer(winner) if winner in declared else Layer.REPORTED
+            yield Row(_written(winner), winner.value, layer, winner, losers)
+
+
+def _layer(flag: Setting) -> str:
+    """A component's flags also hold what other files say of it."""
+    if flag.name == "autoscaler-metric":
+        return "autoscaler"
+    if flag.name.startswith(MOONCAKE):
+        return "Mooncake's config file"
+    in_file = flag.label.replace("_", "-") == flag.name
+    return Layer.FILE if in_file or flag.origin.source.endswith(("redis.conf", "valkey.conf")) else _FLAG
+
+
+def _written(flag: Setting) -> str:
+    if flag.name == "autoscaler-metric":
+        return "scaled by"
+    if _layer(flag) != _FLAG or flag.name in _ONLY_REPORTED:
+        return flag.title
+    return f"--{flag.name}"
 
 
 def _variable_rows(component: Component, listed: set[str]) -> Iterator[Row]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kvdoctor.launch.flags import Argument, parse_flags
 from kvdoctor.model import UNKNOWN, Role, Setting
@@ -125,7 +126,21 @@ def find_program(words: Sequence[str]) -> tuple[Program, int] | None:
     return None
 
 
+def _as_directives(arguments: Sequence[Argument]) -> list[Argument]:
+    """Every word up to the next flag belongs to the directive, as in `--save 60 1`. None of them is a config file."""
+    joined: list[Argument] = []
+    for argument in arguments:
+        follows_value = len(joined) > 1 and joined[-2].text.startswith("--") and not joined[-1].text.startswith("--")
+        if follows_value and not argument.text.startswith("--") and argument.text != UNKNOWN:
+            joined[-1] = replace(joined[-1], text=f"{joined[-1].text} {argument.text}")
+        else:
+            joined.append(argument)
+    return joined
+
+
 def invoke(program: Program, arguments: Sequence[Argument]) -> Invocation:
+    if program in (REDIS, VALKEY):
+        arguments = _as_directives(arguments)
     flags, loose = parse_flags(arguments, program.short_forms)
     given = {flag.name for flag in flags}
     expected = [name for name in program.positionals if name not in given]

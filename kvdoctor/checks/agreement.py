@@ -1,24 +1,16 @@
 """Processes that share cached chunks must compute the same keys for them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
+from kvdoctor.checks.traits import SEED, TRAITS, TRANSFER_TRAITS, needs_seed
 from kvdoctor.checks.wording import on_kubernetes, predicted_if, release, shown, version_evidence
 from kvdoctor.effective.addresses import Protocol
 from kvdoctor.effective.engine import Mode
 from kvdoctor.effective.peers import disaggregation_role, sharing_peers
 from kvdoctor.effective.scene import Scene
-from kvdoctor.model import Action, Certainty, Change, Component, Evidence, Severity
+from kvdoctor.model import Action, Certainty, Change, Component, Severity
 from kvdoctor.versions import format_version, within
-
-_SEED = "PYTHONHASHSEED"
-_KEY_CHANGES = ((0, 3, 10), (0, 3, 13), (0, 4, 1))  # The releases from which a store's older entries miss.
-Trait = tuple[str, list[Evidence]] | None
-
-
-def _needs_seed(component: Component, scene: Scene) -> bool:
-    algorithm = str(scene.config(component)["pre_caching_hash_algorithm"].value)
-    return not (algorithm.startswith("sha256") and within(component.version("vllm"), "0.29"))
 
 
 def _why_hashes_must_match(component: Component, scene: Scene) -> str:
@@ -49,26 +41,26 @@ def _why_hashes_must_match(component: Component, scene: Scene) -> str:
     explains=("no-external-hits",),
 )
 def hash_seed_unset(component: Component, scene: Scene) -> Verdicts:
-    seed, engine = component.variable(_SEED), scene.engine(component)
+    seed, engine = component.variable(SEED), scene.engine(component)
     if component.env_complete and not seed and engine.mode is not Mode.IN_PROCESS:
         yield from _store_keyed_by_block_hash(component, scene)
     if engine.mode is not Mode.IN_PROCESS or not component.env_complete or (seed and seed.value != "random"):
         return
     effect = _why_hashes_must_match(component, scene)
-    if effect and _needs_seed(component, scene):
-        others = (peer.variable(_SEED) for peer in sharing_peers(component, scene))
+    if effect and needs_seed(component, scene):
+        others = (peer.variable(SEED) for peer in sharing_peers(component, scene))
         value = next((each.value for each in others if each and each.integer is not None), "0")
         yield Problem(
             summary=(
-                f"{_SEED} is {'random' if seed else 'not set'}, so each process hashes a prompt differently, and "
+                f"{SEED} is {'random' if seed else 'not set'}, so each process hashes a prompt differently, and "
                 f"{effect}."
             ),
-            fix=f"Set {_SEED}={value}, the same value on every replica.",
+            fix=f"Set {SEED}={value}, the same value on every replica.",
             certainty=Certainty.PREDICTED,
             evidence=shown(seed)
             or scene.config(component)["remote_url"].evidence
-            or [component.origin.shows(f"no {_SEED}")],
-            changes=[Change(Action.SET_VARIABLE, _SEED, value)],
+            or [component.origin.shows(f"no {SEED}")],
+            changes=[Change(Action.SET_VARIABLE, SEED, value)],
         )
 
 
@@ -88,14 +80,14 @@ def _store_keyed_by_block_hash(component: Component, scene: Scene) -> Iterator[P
         return
     yield Problem(
         summary=(
-            f"{_SEED} is not set, so vLLM{'' if always_random else ' through 0.26'} starts its block hashes from a "
+            f"{SEED} is not set, so vLLM{'' if always_random else ' through 0.26'} starts its block hashes from a "
             "random value. Replicas, and this engine after a restart, never find each other's blocks in "
             f"{store.name}'s store."
         ),
-        fix=f"Set {_SEED}=0, the same value on every replica.",
+        fix=f"Set {SEED}=0, the same value on every replica.",
         certainty=predicted_if(always_random or within(version, last="0.26")),
         evidence=[store.setting.evidence, *version_evidence(component, "vllm")],
-        changes=[Change(Action.SET_VARIABLE, _SEED, "0")],
+        changes=[Change(Action.SET_VARIABLE, SEED, "0")],
     )
 
 
@@ -121,7 +113,7 @@ def builtin_hash_unstable(component: Component, scene: Scene) -> Verdicts:
         yield Problem(
             summary=(
                 f"{release(component)} hashes None into every chunk key, and on Python {format_version(python[:2])} "
-                f"hash(None) differs per process whatever {_SEED} is, so {effect}."
+                f"hash(None) differs per process whatever {SEED} is, so {effect}."
             ),
             fix=(
                 "Upgrade to LMCache 0.4.1 or Python 3.12, or set pre_caching_hash_algorithm to sha256_cbor on every "
@@ -130,82 +122,6 @@ def builtin_hash_unstable(component: Component, scene: Scene) -> Verdicts:
             certainty=predicted_if(algorithm.known),
             evidence=version_evidence(component, "lmcache", "python"),
         )
-
-
-def _of_flag(name: str, default: str = "") -> Callable[[Component, Scene], Trait]:
-    def trait(component: Component, scene: Scene) -> Trait:
-        if setting := component.flag(name):
-            return (setting.value, [setting.evidence]) if setting.known and setting.value != "auto" else None
-        return (default, []) if default and component.flags_complete else None
-
-    return trait
-
-
-def _of_key(key: str) -> Callable[[Component, Scene], Trait]:
-    def trait(component: Component, scene: Scene) -> Trait:
-        value = scene.config(component)[key]
-        return (str(value.value), value.evidence) if value.known and scene.in_process(component) else None
-
-    return trait
-
-
-def _seed(component: Component, scene: Scene) -> Trait:
-    seed = component.variable(_SEED)
-    relevant = seed and seed.known and scene.in_process(component) and _needs_seed(component, scene)
-    return (seed.value, [seed.evidence]) if seed and relevant else None
-
-
-def _key_format(component: Component, scene: Scene) -> Trait:
-    version = component.version("lmcache")
-    if not version or not scene.in_process(component):
-        return None
-    since = max((change for change in _KEY_CHANGES if version >= change), default=None)
-    return f"that of LMCache {format_version(since) if since else '0.3.9'}", version_evidence(component, "lmcache")
-
-
-def _in_handshake(trait: Callable[[Component, Scene], Trait], since: str) -> Callable[[Component, Scene], Trait]:
-    """NixlConnector refuses a peer that differs in this."""
-
-    def compared(component: Component, scene: Scene) -> Trait:
-        nixl = scene.engine(component).connector("Nixl")
-        enforced = nixl and nixl.extra.get("enforce_handshake_compat", True)
-        return trait(component, scene) if enforced and within(component.version("vllm"), since) else None
-
-    return compared
-
-
-def _vllm_version(component: Component, scene: Scene) -> Trait:
-    return format_version(component.version("vllm") or ()), version_evidence(component, "vllm")
-
-
-def _hybrid_manager_off(component: Component, scene: Scene) -> Trait:
-    """Unless told, vLLM turns it off for any connector up to 0.21, and later for those that do not support it."""
-    unasked = "false" if len(scene.engine(component).connectors) == 1 else ""
-    default = "true" if within(component.version("vllm"), last="0.21") else unasked
-    return _of_flag("disable-hybrid-kv-cache-manager", default)(component, scene)
-
-
-_TRAITS = {
-    _SEED: _seed,
-    "chunk_size": _of_key("chunk_size"),
-    "pre_caching_hash_algorithm": _of_key("pre_caching_hash_algorithm"),
-    "remote_serde": _of_key("remote_serde"),
-    "the model path": _of_flag("model"),
-    "--dtype": _of_flag("dtype"),
-    "--kv-cache-dtype": _of_flag("kv-cache-dtype"),
-    "--tensor-parallel-size": _of_flag("tensor-parallel-size", "1"),
-    "the key format": _key_format,
-}
-# Connectors that move blocks between two engines directly have no keys, but both ends must lay blocks out alike.
-_TRANSFER_TRAITS = {
-    "--dtype": _of_flag("dtype"),
-    "--kv-cache-dtype": _of_flag("kv-cache-dtype"),
-    "--page-size": _of_flag("page-size"),
-    "the model path": _in_handshake(_of_flag("model"), since="0.13"),
-    "the attention backend": _in_handshake(_of_flag("attention-backend"), since="0.13"),
-    "the vLLM version": _in_handshake(_vllm_version, since="0.13"),
-    "--disable-hybrid-kv-cache-manager": _in_handshake(_hybrid_manager_off, since="0.18"),
-}
 
 
 @check(
@@ -229,13 +145,15 @@ def replicas_disagree(component: Component, scene: Scene) -> Verdicts:
     keyed = scene.engine(component).mode in (Mode.IN_PROCESS, Mode.MP)
     paired = {disaggregation_role(each, scene) for each in (component, peers[0])} == {"prefill", "decode"}
     effect = "the decoder cannot use what the prefiller sends" if paired else "neither can use what the other stores"
-    for name, trait in (_TRAITS if keyed else _TRANSFER_TRAITS).items():
+    for name, trait in (TRAITS if keyed else TRANSFER_TRAITS).items():
         own, theirs = trait(component, scene), trait(peers[0], scene)
         if own and theirs and own[0] != theirs[0]:
             other = peers[0].name if peers[0].name != component.name else "another replica"
             yield Problem(
                 summary=f"This engine and {other} differ in {name} ({own[0]} and {theirs[0]}), so {effect}.",
-                fix=f"Make {name} the same in both.",
+                fix="Run the same LMCache release in both."
+                if name == "the key format"
+                else f"Make {name} the same in both.",
                 certainty=Certainty.PREDICTED,
                 evidence=[*own[1], *theirs[1]],
                 severity=Severity.CRITICAL if paired else None,
@@ -274,21 +192,21 @@ def router_disagrees(component: Component, scene: Scene) -> Verdicts:
 
 
 def _seed_of_router(component: Component, router: Component, scene: Scene) -> Iterator[Problem]:
-    ours, theirs = component.variable(_SEED), router.variable(_SEED)
-    if not ours or not ours.known or not _needs_seed(component, scene):
+    ours, theirs = component.variable(SEED), router.variable(SEED)
+    if not ours or not ours.known or not needs_seed(component, scene):
         return
     if (theirs and theirs.known and theirs.value != ours.value) or (not theirs and router.env_complete):
         yield Problem(
             summary=(
-                f"The engines hash with {_SEED}={ours.value} and the router {router.name} with "
+                f"The engines hash with {SEED}={ours.value} and the router {router.name} with "
                 f"{theirs.value if theirs else 'none'}, so its chunk hashes never equal theirs and every KV lookup "
                 "misses."
             ),
-            fix=f"Set {_SEED}={ours.value} on the router.",
+            fix=f"Set {SEED}={ours.value} on the router.",
             certainty=Certainty.PREDICTED,
-            evidence=[theirs.evidence if theirs else router.origin.shows(f"no {_SEED}"), ours.evidence],
+            evidence=[theirs.evidence if theirs else router.origin.shows(f"no {SEED}"), ours.evidence],
             key="seed",
-            changes=[Change(Action.SET_VARIABLE, _SEED, ours.value, component=router.name)],
+            changes=[Change(Action.SET_VARIABLE, SEED, ours.value, component=router.name)],
         )
 
 

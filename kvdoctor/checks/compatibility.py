@@ -151,6 +151,8 @@ def legacy_v0_connector(component: Component, scene: Scene) -> Verdicts:
             + (
                 ": set vllmConfig.v1 to 1, or upgrade the chart to 0.1.6."
                 if old_chart
+                else ": set vllmConfig.v1 to true."
+                if (switch := component.variable("VLLM_USE_V1")) and switch.label == "vllmConfig.v1"
                 else ", and do not set VLLM_USE_V1=0."
             ),
             certainty=predicted_if(gone),

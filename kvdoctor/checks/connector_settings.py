@@ -9,6 +9,7 @@ from kvdoctor.effective.json_values import parse_json
 from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Certainty, Component, Role, Setting, Severity
 from kvdoctor.units import listing
+from kvdoctor.upstream import choices
 from kvdoctor.upstream import lmcache_catalog as catalog
 from kvdoctor.upstream.pairs import TRANSFER_ROLES, VLLM_CONNECTORS, VLLM_FLAGS
 from kvdoctor.versions import within
@@ -149,6 +150,34 @@ def _host_without_scheme(connector: Connector, component: Component) -> Setting 
     return host if host and needs_scheme and host.known and "$" not in host.value and "://" not in host.value else None
 
 
+def _respelt(name: str) -> str | None:
+    """Only case and punctuation are corrected: a name that is merely close may be a plug-in's."""
+    plain = name.lower().replace("_", "").replace("-", "")
+    return next((each for each in choices.CONNECTOR_NAMES if each.lower() == plain and each != name), None)
+
+
+def _field_faults(component: Component, fields: dict[str, object]) -> Iterator[tuple[str, str, str]]:
+    version, policy = component.version("vllm"), fields.get("kv_load_failure_policy")
+    known = isinstance(policy, str) and policy.isascii() and "$" not in policy
+    if known and policy not in choices.LOAD_FAILURE_POLICIES and within(version, "0.13"):
+        yield "policy", f"vLLM has no kv_load_failure_policy {policy}", "Write recompute or fail."
+    if not within(version, "0.23", "0.35"):
+        return
+    accepted = [name for name, releases in choices.TRANSFER_FIELDS.items() if within(version, *releases)]
+    for name in fields:
+        if name not in accepted and name.isascii():
+            meant = [each for each in accepted if each.endswith(f"_{name}")]
+            yield (
+                name,
+                f"{release(component, 'vllm')} has no field {name} in --{TRANSFER_FLAG}",
+                f"Remove {name}."
+                if name in choices.TRANSFER_FIELDS
+                else f"Write {meant[0]}."
+                if meant
+                else did_you_mean(name, accepted, "") or "Move it into kv_connector_extra_config, or remove it.",
+            )
+
+
 def _transfer_faults(engine: Engine, setting: Setting) -> Iterator[tuple[str, str, str]]:
     component = engine.component
     if engine.transfer is None:
@@ -169,6 +198,7 @@ def _transfer_faults(engine: Engine, setting: Setting) -> Iterator[tuple[str, st
             f"--{TRANSFER_FLAG} has {f'the kv_role {role}' if role else 'no kv_role'}",
             'Set "kv_role" to kv_both, kv_producer or kv_consumer.',
         )
+    yield from _field_faults(component, engine.transfer)
     for connector in engine.connectors:
         if host := _host_without_scheme(connector, component):
             yield (
@@ -184,6 +214,8 @@ def _transfer_faults(engine: Engine, setting: Setting) -> Iterator[tuple[str, st
                 f"{release(component, 'vllm')} has no {connector.name}",
                 "Use a release that has it, or another connector.",
             )
+        elif meant := _respelt(connector.name):
+            yield "connector", f"vLLM has no connector named {connector.name}", f"Write {meant}."
         elif connector.name == "LMCacheConnectorV1Dynamic":
             yield (
                 "connector",

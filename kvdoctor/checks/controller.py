@@ -141,9 +141,19 @@ def address_unset(component: Component, scene: Scene) -> Verdicts:
             "controller_reply_url": "lmcacheConfig.controllerReplyPort",
         }
         names = listing([helm_names[key] if from_helm(component) else config.name_for(key) for key in missing])
+        fix = f"Set {names} to where the controller listens."
+        if (
+            from_helm(component)
+            and "controller_reply_url" in missing
+            and within(component.version("chart"), last="0.1.10")
+        ):
+            fix = (
+                f"Upgrade the chart to 0.1.11, the first that reads lmcacheConfig.controllerReplyPort, and set "
+                f"{names}; or set LMCACHE_CONTROLLER_REPLY_URL under modelSpec.env."
+            )
         yield Problem(
             summary=f"The controller is on, but {release(component)} is not given {names}, and fails at start.",
-            fix=f"Set {names} to where the controller listens.",
+            fix=fix,
             certainty=Certainty.PREDICTED,
             evidence=[*config["enable_controller"].evidence, *version_evidence(component, "lmcache")],
         )

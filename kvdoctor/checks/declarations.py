@@ -137,10 +137,10 @@ def _hidden_by_duplicate(component: Component) -> Verdicts:
 
 @check(
     "helm-value-ignored",
-    title="The chart accepts a value and does nothing with it",
+    title="A chart or an operator accepts a value and does nothing with it",
     severity=Severity.WARNING,
     roles=PROCESSES,
-    needs="The Helm values. The chart's version is taken from `helm list`, a comment, or the rendered manifests.",
+    needs="The Helm values or the custom resource. The chart's version is in `helm list`, a comment or its manifests.",
     why="The value passes the schema, so the release looks as if it was configured.",
     remedy="Move the value to the key that this version of the chart reads.",
     explains=("cache-server-entrypoint-missing", "shm-too-small"),

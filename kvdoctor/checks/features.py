@@ -24,7 +24,7 @@ _START_FAILURES = ("lmcache-init-failed", "engine-crashed", "container-restartin
     needs="The engine's command line and LMCache settings.",
     why="Some pairs are refused at start. Others start well, and crash or answer wrongly on the first cache hit.",
     remedy="Turn one of the two off.",
-    explains=(*_START_FAILURES, "lookups-timing-out"),
+    explains=(*_START_FAILURES, "lookups-timing-out", "remote-tier-absent"),
 )
 def features_conflict(component: Component, scene: Scene) -> Verdicts:
     if config := scene.in_process(component):
@@ -32,6 +32,7 @@ def features_conflict(component: Component, scene: Scene) -> Verdicts:
         yield from _layerwise_with_async_loading(config)
         yield from _digests_with_async_loading(component, config)
         yield from _excluded_by_disaggregation(component, config)
+        yield from _refused_by_resp(config)
     hierarchy, no_radix = map(component.switched_on, ("enable-hierarchical-cache", "disable-radix-cache"))
     if hierarchy and no_radix:
         yield Problem(
@@ -138,6 +139,18 @@ def _digests_with_async_loading(component: Component, config: LMCacheConfig) -> 
         )
 
 
+def _refused_by_resp(config: LMCacheConfig) -> Iterator[Problem]:
+    url, partial = config["remote_url"], config["save_unfull_chunk"]
+    if (url.value or "").startswith("resp://") and partial.setting and partial.value is True:
+        yield Problem(
+            summary=f"The resp:// connector refuses {partial.title}, so the remote tier is not created.",
+            fix=f"Set {partial.title} to false, or use a redis:// URL.",
+            certainty=Certainty.PREDICTED,
+            evidence=[*partial.evidence, *url.evidence],
+            key="resp",
+        )
+
+
 def _excluded_by_disaggregation(component: Component, config: LMCacheConfig) -> Iterator[Problem]:
     if config["enable_pd"].value is not True:
         return
@@ -152,106 +165,6 @@ def _excluded_by_disaggregation(component: Component, config: LMCacheConfig) -> 
                 evidence=[*config["enable_pd"].evidence, *config[key].evidence],
                 key=key,
             )
-
-
-@check(
-    "feature-has-no-effect",
-    title="A feature is configured, and the switch that it depends on is off",
-    severity=Severity.WARNING,
-    roles=ENGINES,
-    needs="The engine's command line and LMCache settings.",
-    why="The engine starts and serves, and nothing says that the feature is idle.",
-    remedy="Turn on the switch that the finding names.",
-    explains=("no-external-hits", "hit-rate-low"),
-)
-def feature_has_no_effect(component: Component, scene: Scene) -> Verdicts:
-    config = scene.in_process(component)
-    for feature, needed, effect in (
-        (
-            "enable_p2p",
-            "enable_async_loading",
-            "only asynchronous lookups ask the peers, so nothing is shared except what the controller is told to move",
-        ),
-        ("enable_blending", "use_layerwise", "only layerwise loading blends, so nothing is blended"),
-    ):
-        if config and config[feature].value is True and config[needed].known and not config[needed].value:
-            if feature == "enable_p2p" and not config["p2p_host"].value:
-                continue  # The P2P of releases before 0.3.7 worked in another way.
-            yield Problem(
-                summary=f"{config[feature].title} is on but {config.name_for(needed)} is not: {effect}.",
-                fix=f"Set {config.name_for(needed)} to true.",
-                certainty=Certainty.PREDICTED,
-                evidence=config[feature].evidence,
-                key=feature,
-            )
-    yield from _idle_flags(component)
-
-
-def _idle_flags(component: Component) -> Iterator[Problem]:
-    sized = shown(*map(component.flag, ("hicache-size", "hicache-ratio", "hicache-storage-backend")))
-    users = ("enable-hierarchical-cache", "disaggregation-decode-enable-offload-kvcache", "enable-hisparse")
-    if sized and component.flags_complete and not any(map(component.declared_flag, users)) and not component.events:
-        yield Problem(
-            summary="The --hicache-* flags are given without --enable-hierarchical-cache, so nothing is offloaded.",
-            fix="Pass --enable-hierarchical-cache.",
-            certainty=Certainty.PREDICTED,
-            evidence=sized,
-            key="hicache",
-        )
-    if reply := component.reported_flags.get("prompt-tokens-details"):
-        yield from _cached_tokens_unreported(component, reply)
-    swap = component.declared_flag("swap-space")
-    if swap and (swap.number or 0) > 4 and within(component.version("vllm"), "0.11", "0.17"):
-        yield Problem(
-            summary=f"--swap-space {swap.value} offloads nothing: vLLM's V1 engine never swaps KV blocks to the CPU.",
-            fix="Remove it. To keep KV data in CPU memory, use vLLM's OffloadingConnector or LMCache.",
-            certainty=Certainty.PREDICTED,
-            evidence=[swap.evidence, *version_evidence(component, "vllm")],
-            severity=Severity.INFO,
-            key="swap",
-        )
-
-
-def _cached_tokens_unreported(component: Component, reply: Setting) -> Iterator[Problem]:
-    if component.program != "sglang" and not component.switched_on("enable-prompt-tokens-details"):
-        yield Problem(
-            summary=(
-                "The reply's prompt_tokens_details is null. vLLM reports cached tokens only with "
-                "--enable-prompt-tokens-details, so this says nothing of whether the cache hits."
-            ),
-            fix="Pass --enable-prompt-tokens-details, or read the hit rate from /metrics.",
-            certainty=predicted_if(component.flags_complete),
-            evidence=[reply.evidence],
-            severity=Severity.INFO,
-            key="cached-tokens",
-        )
-
-
-@check(
-    "prefix-caching-off-by-omission",
-    title="The chart turns prefix caching off where the values do not mention it",
-    severity=Severity.INFO,
-    roles=ENGINES,
-    needs="production-stack's Helm values.",
-    why=(
-        "vLLM caches prefixes by default, but from 0.1.3 the chart renders --no-enable-prefix-caching for any "
-        "vllmConfig that lacks enablePrefixCaching."
-    ),
-    remedy="Set vllmConfig.enablePrefixCaching, to true or to false.",
-    explains=("hit-rate-low",),
-)
-def caching_off_by_omission(component: Component, scene: Scene) -> Verdicts:
-    caching = component.flag("enable-prefix-caching")
-    if caching and caching.origin.field.endswith(".vllmConfig") and not scene.engine(component).connectors:
-        yield Problem(
-            summary=(
-                "vllmConfig lacks enablePrefixCaching, so the chart passes --no-enable-prefix-caching and every "
-                "prompt is computed in full."
-            ),
-            fix="Set vllmConfig.enablePrefixCaching to true, or to false if that is meant.",
-            certainty=Certainty.PREDICTED,
-            evidence=[caching.origin.shows("vllmConfig has no enablePrefixCaching")],
-        )
 
 
 @check(

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
-from kvdoctor.checks.wording import did_you_mean, predicted_if, release, shown, version_evidence
+from kvdoctor.checks.wording import did_you_mean, on_kubernetes, predicted_if, release, shown, version_evidence
 from kvdoctor.effective.engine import MP_CONNECTOR, TRANSFER_FLAG, Connector, Engine
 from kvdoctor.effective.lmcache import LMCacheConfig
 from kvdoctor.effective.mooncake import mooncake_setting
 from kvdoctor.effective.scene import Scene
-from kvdoctor.model import Action, Certainty, Change, Component, Severity
+from kvdoctor.model import Action, Certainty, Change, Component, Role, Severity
 from kvdoctor.units import listing
 from kvdoctor.upstream import lmcache_catalog as catalog
 from kvdoctor.versions import within
@@ -36,7 +36,9 @@ def connector_setting_ignored(component: Component, scene: Scene) -> Verdicts:
     for connector in engine.connectors:
         if connector.setting.name == "kv-offloading-size":
             yield from _replaced_connector(engine, connector)
+            yield from _size_left_to_server(component, connector, scene)
             continue
+        yield from _ignored_module_path(component, connector)
         yield from _consumer_that_stores(component, connector)
         ignored = dict(_ignored_keys(connector, component))
         if ignored:
@@ -47,6 +49,42 @@ def connector_setting_ignored(component: Component, scene: Scene) -> Verdicts:
                 certainty=predicted_if(not version or version <= catalog.NEWEST),
                 evidence=[connector.setting.evidence],
             )
+
+
+def _size_left_to_server(component: Component, connector: Connector, scene: Scene) -> Iterator[Problem]:
+    if connector.name != MP_CONNECTOR or any(scene.topology.each_in_scope(component, Role.MP_SERVER)):
+        return
+    alone = on_kubernetes(component) and not component.container.host_network and not connector.extra
+    yield Problem(
+        summary=(
+            "From vLLM 0.23 --kv-offloading-backend lmcache connects to an `lmcache server`, by default at "
+            "localhost:5555, and does not use the size. No such server is among the inputs."
+        ),
+        fix=(
+            f"Run `lmcache server --l1-size-gb {connector.setting.value} --eviction-policy LRU` beside the engine, or "
+            "pass --kv-offloading-backend native."
+        ),
+        certainty=predicted_if(alone and not component.pages and not any(each.ready for each in component.instances)),
+        evidence=[connector.setting.evidence, *version_evidence(component, "vllm")],
+        key="offloading-server",
+    )
+
+
+def _ignored_module_path(component: Component, connector: Connector) -> Iterator[Problem]:
+    registered = connector.name in (MP_CONNECTOR, "LMCacheConnectorV1")
+    path = connector.fields.get("kv_connector_module_path")
+    if registered and path and within(component.version("vllm"), "0.11.1", "0.19"):
+        yield Problem(
+            summary=(
+                f"{release(component, 'vllm')} ignores kv_connector_module_path for a name that it registers, so it "
+                f"runs its own {connector.name} and not the one in {path}."
+            ),
+            fix="Upgrade to vLLM 0.20 or later.",
+            certainty=Certainty.PREDICTED,
+            evidence=[connector.setting.evidence, *version_evidence(component, "vllm")],
+            severity=Severity.INFO,
+            key="module-path",
+        )
 
 
 def _consumer_that_stores(component: Component, connector: Connector) -> Iterator[Problem]:
@@ -106,7 +144,9 @@ def _ignored_keys(connector: Connector, component: Component) -> Iterator[tuple[
         if connector.name.startswith(MP_CONNECTOR):
             known = catalog.connector_keys(version)
             if name.startswith(_MP_PREFIX) and name.removeprefix(_MP_PREFIX) not in known:
-                if guess := did_you_mean(name.removeprefix(_MP_PREFIX), known, _MP_PREFIX):
+                if name.removeprefix(_MP_PREFIX) in catalog.connector_keys(None):
+                    yield name, f"Upgrade LMCache: {name} is newer than {release(component)}."
+                elif guess := did_you_mean(name.removeprefix(_MP_PREFIX), known, _MP_PREFIX):
                     yield name, guess
             elif name.startswith("lmcache.") and name.removeprefix("lmcache.") in keys:
                 yield name, "In MP mode, set the cache up with the flags of `lmcache server`."

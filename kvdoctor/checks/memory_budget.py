@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from kvdoctor.checks.base import Problem, Verdicts, check
 from kvdoctor.checks.wording import on_kubernetes, predicted_if, shown
-from kvdoctor.effective.budget import Tier, memory_tiers
+from kvdoctor.effective.budget import Tier, disk_tiers_in_memory, memory_tiers
 from kvdoctor.effective.scene import Scene
-from kvdoctor.model import Action, Amount, Change, Component, Role, Severity
+from kvdoctor.effective.topology import run_together
+from kvdoctor.model import Action, Amount, Change, Component, Platform, Role, Severity
 from kvdoctor.units import GIB, format_bytes
 
 CACHES = (Role.ENGINE, Role.MP_SERVER, Role.STORE)
@@ -22,13 +23,33 @@ _OOM_EFFECTS = (
 )
 
 
+def _held(component: Component, scene: Scene) -> list[Tier]:
+    return [*memory_tiers(component, scene), *disk_tiers_in_memory(component, scene)]
+
+
+def _gpus(component: Component) -> set[str]:
+    visible = component.variable("CUDA_VISIBLE_DEVICES") if component.role is Role.ENGINE else None
+    return set(visible.value.split(",")) if visible else set()
+
+
+def _at_the_same_time(component: Component, others: list[Component]) -> list[Component]:
+    """Of the launches that a script runs one after the other, only the first."""
+    found = [component]
+    for other in others:
+        in_turn = other.platform is Platform.PROCESS and not other.instances and not other.process
+        same_script = [each for each in found if each.origin.source == other.origin.source]
+        if not in_turn or all(run_together(each, other) and not _gpus(each) & _gpus(other) for each in same_script):
+            found.append(other)
+    return found[1:]
+
+
 def _overflow(
     component: Component, others: list[Component], room: Amount, what: str, scene: Scene
 ) -> Iterator[Problem]:
     """Reported once for all that share the room, on the component with the largest tier."""
-    own = memory_tiers(component, scene)
+    own = _held(component, scene)
     every: list[tuple[Tier, str]] = [
-        (tier, each.name) for each in (component, *others) for tier in memory_tiers(each, scene)
+        (tier, each.name) for each in (component, *_at_the_same_time(component, others)) for tier in _held(each, scene)
     ]
     if not own or max(every, key=lambda pair: (pair[0].total, pair[1]))[1] != component.name:
         return
@@ -39,15 +60,18 @@ def _overflow(
         return
     least = sum(each.total if each.ranks.certain else each.each for each, _ in every)
     beside = f", {format_bytes(total)} with the other tiers" if total > tier.total else ""
+    beside += f" ({tier.path} is in memory)" if tier.path else ""
     caveat = " An MLA model would allocate it only once." if least <= usable else ""
     outcome = "" if total > room.size else f", which leaves {format_bytes(room.size - total)} for everything else"
-    fits = tier.largest_within(usable - (total - tier.total))
+    # One setting may size the tier of several engines.
+    alike = [each for each, _ in every if each is tier or (each.setting and each.setting == tier.setting)] or [tier]
+    fits = tier.largest_within((usable - total + sum(each.total for each in alike)) / len(alike))
     lower = f"Lower {tier.title} to at most {fits}, or raise" if fits else "Raise"
     needed = total / (1 - scene.thresholds.memory_headroom)
-    setting = tier.setting
+    setting, default = tier.setting, "" if tier.evidence else " (by default)"
     yield Problem(
         summary=(
-            f"{tier.title}{'' if setting else ' (by default)'} takes {tier.arithmetic} of memory{beside}, and {what} "
+            f"{tier.title}{default} takes {tier.arithmetic} of memory{beside}, and {what} "
             f"is {format_bytes(room.size)}{outcome}.{caveat}"
         ),
         fix=f"{lower} {what} to at least {format_bytes(math.ceil(needed / GIB) * GIB if needed > GIB else needed)}.",
@@ -63,6 +87,10 @@ def _overflow(
     )
 
 
+def _shares_a_job(first: Component, second: Component) -> bool:
+    return first.platform is Platform.PROCESS and not first.process and first.origin.source == second.origin.source
+
+
 def _in_same_container(component: Component, scene: Scene) -> list[Component]:
     limit = component.container.memory_limit
     return [
@@ -70,7 +98,7 @@ def _in_same_container(component: Component, scene: Scene) -> list[Component]:
         for each in scene.topology.on_network(component)
         if each.container.name == component.container.name
         and each.container.memory_limit == limit
-        and each.role is not component.role
+        and (each.role is not component.role or _shares_a_job(component, each))
     ]
 
 

@@ -186,13 +186,14 @@ def dependencies_skipped(component: Component, scene: Scene) -> Verdicts:
 def load_failure_policy(component: Component, scene: Scene) -> Verdicts:
     engine = scene.engine(component)
     evicts = engine.mode is Mode.MP or (engine.mode is Mode.IN_PROCESS and scene.link(component, Protocol.REDIS))
-    if not evicts or not engine.transfer or not engine.transfer_setting:
+    misplaced = any("kv_load_failure_policy" in connector.extra for connector in engine.connectors)
+    if not (evicts or misplaced) or not engine.transfer or not engine.transfer_setting:
         return
     policy = engine.transfer.get("kv_load_failure_policy")
     by_default = within(component.version("vllm"), "0.17")
     if policy != "fail" and (policy or by_default is False or within(component.version("lmcache"), last="0.3.15")):
         return
-    misplaced = any("kv_load_failure_policy" in connector.extra for connector in engine.connectors)
+    loss = "a chunk that is evicted between lookup and load" if evicts else "a failed KV load"
     state = (
         "is fail"
         if policy
@@ -201,7 +202,7 @@ def load_failure_policy(component: Component, scene: Scene) -> Verdicts:
         else "is unset, and means fail from vLLM 0.17"
     )
     yield Problem(
-        summary=f"kv_load_failure_policy {state}: a chunk that is evicted between lookup and load fails its request.",
+        summary=f"kv_load_failure_policy {state}: {loss} fails its request.",
         fix='Add "kv_load_failure_policy": "recompute" at the top level of --kv-transfer-config.',
         certainty=Certainty.PREDICTED,
         evidence=shown(engine.transfer_setting),

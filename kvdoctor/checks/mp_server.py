@@ -51,10 +51,10 @@ def l2_stores_failing(component: Component, scene: Scene) -> Verdicts:
     window, lost = failure
     names = sorted({sample.labels.get("l2_name", "") for _, sample in metrics.samples(_TASKS_ENDED)} - {""})
     redis = "resp" in names or scene.link(component, Protocol.REDIS)
-    tier = "Redis" if redis else listing(names)
+    tier = f"{'Redis' if redis else listing(names)} L2 tier".lstrip()
     yield Problem(
         summary=(
-            f"The {tier} L2 tier lost {lost:,.0f} of {plural(window.increase(_SUBMITTED), 'chunk')} written to it "
+            f"The {tier} lost {lost:,.0f} of {plural(window.increase(_SUBMITTED), 'chunk')} written to it "
             f"{window.period}, while every health field stays true."
         ),
         fix="Check that the store is up and accepts writes"

@@ -5,7 +5,8 @@ from itertools import islice
 from kvdoctor.checks.base import PROCESSES, Problem, Verdicts, check
 from kvdoctor.effective.addresses import Listener
 from kvdoctor.effective.scene import Scene
-from kvdoctor.model import UNKNOWN, Action, Certainty, Change, Component, Evidence, Platform, Role, Severity
+from kvdoctor.effective.topology import run_together
+from kvdoctor.model import UNKNOWN, Action, Certainty, Change, Component, Evidence, Platform, Severity
 from kvdoctor.units import listing
 
 _EVERY_ADDRESS = ("0.0.0.0", "::", "")
@@ -15,18 +16,6 @@ def _overlap(first: str, second: str) -> bool:
     # A default that depends on the version is loopback or every address, and either takes the loopback port.
     both_loopback = {first, second} <= {"localhost", "127.0.0.1", UNKNOWN}
     return first == second or both_loopback or first in _EVERY_ADDRESS or second in _EVERY_ADDRESS
-
-
-def _run_together(first: Component, second: Component) -> bool:
-    """A script that starts one program twice on the same GPUs or port is running one after the other."""
-    if first.instances or second.instances:
-        return first.platform is not Platform.PROCESS and first.workload != second.workload
-    if first.role is not second.role or first.platform is not Platform.PROCESS:
-        return True
-    if first.role is Role.MP_SERVER:
-        return first.integer_flag("port", 5555) != second.integer_flag("port", 5555)
-    gpus = [each.variable("CUDA_VISIBLE_DEVICES") for each in (first, second)]
-    return len({each.value for each in gpus if each}) == 2
 
 
 def _describe(component: Component, listener: Listener) -> str:
@@ -76,7 +65,7 @@ def port_collision(component: Component, scene: Scene) -> Verdicts:
         rivals += [
             (each, theirs)
             for each in others
-            if _run_together(component, each)
+            if run_together(component, each)
             for theirs in scene.topology.listeners(each)
         ]
         for rival, theirs in rivals:

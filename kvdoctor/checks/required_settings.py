@@ -32,6 +32,8 @@ def required_setting_missing(component: Component, scene: Scene) -> Verdicts:
     config = scene.in_process(component)
     if config and uses_mooncake(config):
         yield from _mooncake_without_addresses(component, config)
+    if config:
+        yield from _missing_from_extra_config(component, config)
     for feature, keys in _requirements(config) if config else ():
         assert config
         missing = [
@@ -95,9 +97,29 @@ def _mooncake_without_addresses(component: Component, config: LMCacheConfig) -> 
         )
 
 
+def _missing_from_extra_config(component: Component, config: LMCacheConfig) -> Iterator[Problem]:
+    extra, url = config["extra_config"], config["remote_url"]
+    if not extra.known:
+        return
+    for used, feature, keys, since in (
+        (config.extra("enable_nixl_storage"), "enable_nixl_storage", ("nixl_backend", "nixl_pool_size"), "0.3.9"),
+        ((url.value or "").startswith("s3://"), f"An s3:// {url.title}", ("s3_region",), "0.3.15"),
+    ):
+        if used and (missing := listing([key for key in keys if config.extra(key) is None])):
+            yield Problem(
+                summary=f"{feature} needs {missing} in extra_config, or the tier is not created.",
+                fix=f"Add {missing} to {config.name_for('extra_config')}.",
+                certainty=predicted_if(within(config.version, since)),
+                evidence=[*extra.evidence, *url.evidence],
+                key=keys[0],
+            )
+
+
 def _requirements(config: LMCacheConfig) -> Iterator[tuple[str, tuple[str, ...]]]:
     if config["enable_pd"].value is True:
-        yield "enable_pd", ("pd_role", "pd_buffer_size", "pd_buffer_device")
+        receives = config["pd_role"].value in ("receiver", "both")
+        peer = ("pd_peer_host", "pd_peer_init_port", "pd_peer_alloc_port") if receives else ()
+        yield "enable_pd", ("pd_role", "pd_buffer_size", "pd_buffer_device", *peer)
     if config["enable_p2p"].value is True and "p2p_host" in config.keys:
         yield "enable_p2p", ("enable_controller", "p2p_host", "p2p_init_ports", "p2p_lookup_ports", "transfer_channel")
     if config["gds_path"].value and config.version:

@@ -2,19 +2,16 @@
 
 import difflib
 import re
-from collections import defaultdict
 from functools import lru_cache
 
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
-from kvdoctor.checks.wording import release, shown
-from kvdoctor.effective.engine import Mode
+from kvdoctor.checks.wording import release
 from kvdoctor.effective.lmcache import PREFIX, Entry, Layer, LMCacheConfig
 from kvdoctor.effective.scene import Scene
-from kvdoctor.effective.topology import beside
-from kvdoctor.model import Action, Certainty, Change, Component, Role, Setting, Severity
+from kvdoctor.model import Action, Certainty, Change, Component, Severity
 from kvdoctor.units import GIB, listing, parse_binary_size
 from kvdoctor.upstream import lmcache_catalog as catalog
-from kvdoctor.upstream.renamed_keys import FIRST_FORMAT, MP_FLAGS, RETIRED, SUCCESSORS
+from kvdoctor.upstream.renamed_keys import FIRST_FORMAT, RETIRED, SUCCESSORS
 from kvdoctor.versions import format_version, within
 
 # Kubernetes injects these for a Service whose name starts with lmcache.
@@ -191,6 +188,21 @@ def setting_unparsable(component: Component, scene: Scene) -> Verdicts:
             key=entry.key,
             changes=[Change(Action.REPLACE_VALUE, setting.name, corrected, setting.origin)] if corrected else [],
         )
+    for value in config.values.values():
+        if value.layer is Layer.CONNECTOR and value.value is True and value.setting and not value.setting.enabled:
+            yield Problem(
+                summary=(
+                    f'{value.title} is the string "{value.setting.value}", which {release(component)} does not '
+                    "convert, so it counts as true."
+                ),
+                fix="Write true or false without quotes.",
+                certainty=Certainty.PREDICTED,
+                evidence=value.evidence,
+                severity=Severity.WARNING
+                if value.setting.value.lower() in ("false", "0", "no", "off")
+                else Severity.INFO,
+                key=value.key,
+            )
     for entry in config.read_as_false:
         yield Problem(
             summary=(
@@ -213,83 +225,3 @@ def _corrected(entry: Entry, kind: str) -> str:
     if not size or "size" not in entry.key or entry.key == "chunk_size":
         return ""
     return f"{size / GIB:g}" if kind == "float" else str(size) if kind == "int" else ""
-
-
-def _holders(scene: Scene) -> dict[tuple[str, Setting], list[Component]]:
-    """The components that were given each variable, by scope."""
-    holders = defaultdict(list)
-    for component in scene.snapshot.components:
-        for setting in component.env:
-            holders[component.scope, setting].append(component)
-    return holders
-
-
-def _is_meant_for_another(setting: Setting, component: Component, scene: Scene) -> bool:
-    """A script exports its variables to everything that it starts, so one reader among them is enough."""
-    return any(
-        scene.in_process(other) or (component.role, other.role) == (Role.ENGINE, Role.MP_SERVER)
-        for other in beside(component, scene.once(_holders).get((component.scope, setting), []))
-    )
-
-
-@check(
-    "setting-not-read",
-    title="In-process settings are given to a process that never reads them",
-    severity=Severity.WARNING,
-    roles=(Role.ENGINE, Role.MP_SERVER, Role.LEGACY_SERVER),
-    needs="The process's variables and command line.",
-    why=(
-        "Only the in-process connector reads LMCACHE_* keys and the config file. The MP server, its connector and "
-        "lmcache_server ignore them without a word."
-    ),
-    remedy="In MP mode use the flags of `lmcache server`. With no connector, add one with --kv-transfer-config.",
-    caused_by=("cache-server-unbounded",),
-)
-def setting_not_read(component: Component, scene: Scene) -> Verdicts:
-    mode, config = scene.engine(component).mode, scene.config(component)
-    if component.role is Role.ENGINE and mode not in (Mode.MP, Mode.NONE):
-        return
-    unread = {
-        entry.key: entry.setting
-        for entry in config.entries
-        if entry.layer is Layer.ENVIRONMENT
-        and entry.key in config.keys
-        and not catalog.is_other_variable(entry.setting.name, config.version)
-    } | ({"config_file": config.file} if config.file else {})
-    unread = {key: setting for key, setting in unread.items() if not _is_meant_for_another(setting, component, scene)}
-    if not unread:
-        return
-    names = listing([setting.title for setting in unread.values()])
-    severity = None
-    if component.role is Role.LEGACY_SERVER:
-        summary = f"lmcache_server reads no settings at all, so setting {names} on it does nothing."
-        fix = "Remove them: nothing bounds this server."
-    elif component.role is Role.ENGINE and mode is Mode.NONE:
-        summary = f"The engine is given {names} but no LMCache connector, so LMCache is never loaded."
-        fix = "Add --kv-transfer-config with LMCacheConnectorV1 and kv_role kv_both, or remove the variables."
-        if within(config.version, "0.5.7"):
-            fix = (
-                "Start `lmcache server` and add --kv-transfer-config with LMCacheMPConnector, or remove the variables."
-            )
-        # An arm of a script that turns the cache off, or a baseline beside it, means to.
-        # A Python program may load LMCache in ways that its text does not show.
-        is_program = any(word.endswith(".py") for word in (component.origin.source, *component.command))
-        severity = Severity.INFO if component.scenario or is_program or scene.engine(component).connectors else None
-    else:
-        flags = list(dict.fromkeys(MP_FLAGS[key] for key in unread if key in MP_FLAGS))
-        summary = (
-            f"In MP mode nothing reads {names}: neither the server nor its connector loads the in-process settings."
-        )
-        fix = f"Use {listing(flags) if flags else 'the flags'} of `lmcache server` instead, and remove the variables."
-        severity = Severity.INFO if _agrees_with_flags(component, unread) else None
-    yield Problem(
-        summary=summary, fix=fix, certainty=Certainty.PREDICTED, evidence=shown(*unread.values()), severity=severity
-    )
-
-
-def _agrees_with_flags(server: Component, unread: dict[str, Setting]) -> bool:
-    """Whether nothing is lost: the server's flags say the same, or the variables have no counterpart."""
-    pairs = [
-        (setting, server.flag(MP_FLAGS[key].removeprefix("--"))) for key, setting in unread.items() if key in MP_FLAGS
-    ]
-    return "config_file" not in unread and all(flag and flag.value == setting.value for setting, flag in pairs)

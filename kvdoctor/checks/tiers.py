@@ -3,7 +3,7 @@
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
 from kvdoctor.checks.wording import from_helm, predicted_if, release, version_evidence
 from kvdoctor.effective.addresses import parse_address
-from kvdoctor.effective.budget import Medium, Tier, tiers
+from kvdoctor.effective.budget import Medium, Tier, mount_at, tiers
 from kvdoctor.effective.engine import Mode
 from kvdoctor.effective.json_values import parse_object
 from kvdoctor.effective.scene import Scene
@@ -38,7 +38,9 @@ def tier_not_created(component: Component, scene: Scene) -> Verdicts:
     ):
         # A storage plug-in may take the size for a device of its own.
         sizes_plugin = given is size and config["storage_plugins"].value
-        if given.value and given.setting and lacking.known and not lacking.value and not sizes_plugin:
+        # A size that does not parse has a finding of its own.
+        unparsed = any(entry.key == size.key for entry in config.unparsable)
+        if given.value and given.setting and lacking.known and not lacking.value and not (sizes_plugin or unparsed):
             name = config.name_for(lacking.key)
             yield Problem(
                 summary=(
@@ -158,9 +160,7 @@ def _room_at(path: str, component: Component, scene: Scene) -> tuple[int, Eviden
     def holds(mount: str) -> bool:
         return f"{path}/".startswith(f"{mount.rstrip('/')}/")
 
-    mount = max(
-        (each for each in component.container.mounts if holds(each.path)), key=lambda each: len(each.path), default=None
-    )
+    mount = mount_at(path, component)
     if mount:
         return (mount.size.size, mount.size.setting.evidence) if mount.size else None
     machine = scene.machine(component)

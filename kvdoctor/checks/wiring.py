@@ -255,7 +255,7 @@ def probe_cannot_pass(component: Component, scene: Scene) -> Verdicts:
         else:
             continue
         yield Problem(
-            summary=f"The {probe.purpose} probe can never pass: {reason}.",
+            summary=f"The {probe.purpose} probe can never succeed: {reason}.",
             fix=fix,
             certainty=Certainty.PREDICTED,
             evidence=[probe.origin.shows(f"httpGet {probe.target} on port {probe.port}")],

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kvdoctor.effective.engine import Engine, Mode
+from kvdoctor.effective.json_values import parse_object
 from kvdoctor.effective.mooncake import mooncake_setting
 from kvdoctor.effective.scene import Scene
 from kvdoctor.effective.workers import Count, allocating_workers
-from kvdoctor.model import Component, Evidence, Role, Setting
+from kvdoctor.model import Component, Evidence, Mount, MountKind, Role, Setting
 from kvdoctor.units import GIB, format_bytes, parse_redis_size
 from kvdoctor.versions import within
 
@@ -35,6 +37,8 @@ class Tier(Struct, frozen=True):
     unit: int = GIB
     """The bytes that 1 stands for in the setting."""
     path: str = ""
+    within: Setting | None = None
+    """The JSON that holds the size, where it has no setting of its own."""
 
     @property
     def total(self) -> float:
@@ -48,7 +52,7 @@ class Tier(Struct, frozen=True):
 
     @property
     def evidence(self) -> list[Evidence]:
-        return [self.setting.evidence] if self.setting else []
+        return [each.evidence for each in (self.setting, self.within) if each]
 
     def largest_within(self, room: float) -> str:
         """The largest value of the setting for which all ranks fit in `room`. Empty when nothing useful does."""
@@ -64,7 +68,7 @@ def tiers(component: Component, scene: Scene) -> list[Tier]:
         engine = scene.engine(component)
         return [*_lmcache(component, scene), *_vllm_offloading(engine), *_other_engine_caches(engine)]
     if component.role is Role.MP_SERVER and (size := component.flag("l1-size-gb")):
-        return list(_sized(size, _ONCE))
+        return [*_sized(size, _ONCE), *_l2_directories(component)]
     if component.role is Role.STORE and (size := component.flag("maxmemory")):
         bound = parse_redis_size(size.value)
         return [Tier(size.title, Medium.MEMORY, bound, _ONCE, size, unit=1)] if bound else []
@@ -73,6 +77,30 @@ def tiers(component: Component, scene: Scene) -> list[Tier]:
 
 def memory_tiers(component: Component, scene: Scene) -> list[Tier]:
     return [tier for tier in tiers(component, scene) if tier.medium in (Medium.MEMORY, Medium.SHARED_MEMORY)]
+
+
+def mount_at(path: str, component: Component) -> Mount | None:
+    holding = (each for each in component.container.mounts if f"{path}/".startswith(f"{each.path.rstrip('/')}/"))
+    return max(holding, key=lambda each: len(each.path), default=None)
+
+
+def disk_tiers_in_memory(component: Component, scene: Scene) -> Iterator[Tier]:
+    """Files on a tmpfs count against the memory limit. One that outgrows its volume never gets that far."""
+    for tier in tiers(component, scene):
+        mount = mount_at(tier.path, component) if tier.medium is Medium.DISK else None
+        if mount and mount.kind is MountKind.MEMORY and (not mount.size or tier.total <= mount.size.size):
+            yield replace(tier, medium=Medium.MEMORY)
+
+
+def _l2_directories(server: Component) -> Iterator[Tier]:
+    for flag in server.flags:
+        adapter = parse_object(flag.value) if flag.name == "l2-adapter" else None
+        if adapter and adapter.get("type") == "fs_native":
+            size, path = adapter.get("max_capacity_gb"), adapter.get("base_path")
+            if isinstance(size, int | float) and 0 < size < GIB and isinstance(path, str):
+                yield Tier(
+                    "max_capacity_gb in --l2-adapter", Medium.DISK, size * GIB, _ONCE, None, path=path, within=flag
+                )
 
 
 def _sized(size: Setting, ranks: Count, unit: int = GIB, medium: Medium = Medium.MEMORY) -> Iterator[Tier]:

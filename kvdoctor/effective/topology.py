@@ -31,6 +31,18 @@ def beside(component: Component, others: Iterable[Component]) -> Iterator[Compon
     return (other for other in others if other is not component and coexist(component, other))
 
 
+def run_together(first: Component, second: Component) -> bool:
+    """A script that starts one program twice on the same GPUs or port is running one after the other."""
+    if first.instances or second.instances:
+        return first.platform is not Platform.PROCESS and first.workload != second.workload
+    if first.role is not second.role or first.platform is not Platform.PROCESS:
+        return True
+    if first.role is Role.MP_SERVER:
+        return first.integer_flag("port", 5555) != second.integer_flag("port", 5555)
+    gpus = [each.variable("CUDA_VISIBLE_DEVICES") for each in (first, second)]
+    return len({each.value for each in gpus if each}) == 2
+
+
 class Topology:
     def __init__(self, snapshot: Snapshot) -> None:
         self._services: dict[tuple[str, str], list[Service]] = defaultdict(list)

@@ -1,9 +1,11 @@
 """SageMaker HyperPod's InferenceEndpointConfig."""
 
+from collections.abc import Iterator
+
 from kvdoctor.launch.images import image_versions
 from kvdoctor.launch.processes import running, sagemaker_flags
 from kvdoctor.launch.programs import VLLM, Invocation, invoke
-from kvdoctor.model import UNKNOWN, Basis, Component, Container, Platform, Role, Setting
+from kvdoctor.model import UNKNOWN, Basis, Component, Container, Dropped, Platform, Role, Setting
 from kvdoctor.readers.intake import Intake
 from kvdoctor.readers.kubernetes.containers import apply_resources
 from kvdoctor.readers.kubernetes.environment import Environment
@@ -33,11 +35,30 @@ def declare(resource: Node, scope: str, intake: Intake) -> list[Component]:
         versions=image_versions(image),
         env=[*_backend(resource.at("spec.kvCacheSpec")), *environment.settings],
         container=container,
+        dropped=list(_dropped(resource)),
     )
     arguments = [word.argument() for word in worker["args"]]
     # The operator adds flags and variables of its own, so neither list is complete.
     flags = [*sagemaker_flags(template), *invoke(VLLM, arguments).flags]
     return [running(template, Invocation(VLLM, flags, False), [word.text for word in arguments])]
+
+
+def _dropped(resource: Node) -> Iterator[Dropped]:
+    cache = resource.at("spec.kvCacheSpec")
+    backend = cache.at("l2CacheSpec.l2CacheBackend")
+    if cache and resource["apiVersion"].text.endswith("/v1alpha1"):
+        yield Dropped(
+            Setting("kvCacheSpec", "{...}", cache.origin),
+            "v1alpha1 of this resource has no such field",
+            "Use apiVersion inference.sagemaker.aws.amazon.com/v1.",
+        )
+    elif backend and not cache["enableL2Cache"].true and not cache["cacheConfigFile"]:
+        yield Dropped(
+            backend.setting("l2CacheSpec.l2CacheBackend"),
+            "enableL2Cache is off, as it is by default, so there is no L2 tier",
+            "Set kvCacheSpec.enableL2Cache to true.",
+            certain="enableL2Cache" not in cache,
+        )
 
 
 def _backend(cache: Node) -> list[Setting]:

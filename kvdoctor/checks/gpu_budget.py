@@ -121,6 +121,7 @@ def _shared_with_engines(component: Component, share: float, scene: Scene) -> It
         for each in beside(component, scene.once(_engines_by_file)[component.scope, component.origin.source])
         if (each.origin.line or 0) < (component.origin.line or 0)
         and _devices(each, scene) & devices
+        and each.stops_before == component.stops_before
         and (
             each.network != component.network or each.integer_flag("port", 8000) != component.integer_flag("port", 8000)
         )

@@ -37,6 +37,8 @@ def run_together(first: Component, second: Component) -> bool:
         return first.platform is not Platform.PROCESS and first.workload != second.workload
     if first.role is not second.role or first.platform is not Platform.PROCESS:
         return True
+    if first.stops_before != second.stops_before:
+        return False
     if first.role is Role.MP_SERVER:
         return first.integer_flag("port", 5555) != second.integer_flag("port", 5555)
     gpus = [each.variable("CUDA_VISIBLE_DEVICES") for each in (first, second)]

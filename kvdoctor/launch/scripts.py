@@ -1,5 +1,7 @@
 """The components that a shell script starts, on each way through it."""
 
+import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -16,6 +18,8 @@ from kvdoctor.model import UNKNOWN, Component, Gap, Install, Origin, Setting
 from kvdoctor.shell import Command, Run, ShellError, Word, WrittenFile, interpret, unwrap
 
 _MOST_NESTED_SCRIPTS = 4
+# By name, so that a function such as stop_server counts too.
+_STOPPING = re.compile(r"[ \t]*+(?:sudo +)?(?:docker +)?(?:p?kill|stop|shutdown|clean_?up|tear_?down)[\w-]*+(?!=| *\()")
 
 
 def launch_wrapped(template: Component, arguments: Sequence[Argument], surroundings: Surroundings) -> list[Component]:
@@ -62,6 +66,7 @@ def launch_script(
     if not components and not LAUNCH_COMMAND.search(script.text):
         return []  # What could not be followed starts nothing of interest either.
     _note_unexported(components, script, result.runs)
+    _note_stops(components, script)
     if result.truncated:
         surroundings.snapshot.gaps.append(
             Gap(script.origin.source, "it has more branches than are followed; choose with --set NAME=VALUE")
@@ -105,6 +110,14 @@ def _note_unexported(components: list[Component], script: Argument, runs: list[R
     ]
     for component in components:
         component.unexported = [*component.unexported, *idle]
+
+
+def _note_stops(components: list[Component], script: Argument) -> None:
+    lines = enumerate(script.text.split("\n"), script.origin.line or 1)
+    stops = [number for number, line in lines if _STOPPING.match(line)]
+    for component in components:
+        if component.origin.source == script.origin.source:
+            component.stops_before = bisect_left(stops, component.origin.line or 0)
 
 
 def _matters(command: Command) -> bool:

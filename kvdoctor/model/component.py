@@ -85,6 +85,8 @@ class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
     """Only components of one scope (a folder, a cluster, the live addresses) are joined."""
     scenario: str = ""
     """The branches of a script under which it is started."""
+    stops_before: int = 0
+    """How many lines above it in its script stop something. Of two that differ in this, the first may have ended."""
     network: str = ""
     """Components with the same value share ports and loopback."""
     hostnames: list[str] = []

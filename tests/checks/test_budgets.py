@@ -157,6 +157,15 @@ def test_engines_that_share_a_gpu():
     )
 
 
+@pytest.mark.parametrize(
+    ("between", "together"),
+    [("kill $!", False), ("pkill -f vllm", False), ("stop_server", False), ("STOP=1", True), ("stop() { :; }", True)],
+)
+def test_an_engine_that_was_stopped_holds_no_memory(between, together):
+    text = on_gpus("0.20.0", (1, 0.6), (1, 0.6)).replace("&\n", f"&\n{between}\n", 1)
+    assert bool(found(report_of({"run.sh": text}), "gpu-memory-unavailable")) is together
+
+
 def test_old_engines_count_each_others_memory():
     shares = ((0, 0.45), (0, 0.4))
     verify(

@@ -21,7 +21,7 @@ from kvdoctor.versions import within
 def watched_metric_gone(component: Component, scene: Scene) -> Verdicts:
     if component.program != "vllm" or component.flag("show-hidden-metrics-for-version"):
         return
-    queries = [flag for flag in component.flags if flag.name == "autoscaler-metric"]
+    queries = component.declared_flags("autoscaler-metric")
     for old, (release_without, new) in RENAMED_METRICS.items():
         gone = within(component.version("vllm"), release_without)
         stale = [query for query in queries if old in query.value]

@@ -73,7 +73,7 @@ def nothing_stored(component: Component, scene: Scene) -> Verdicts:
     metrics, engine = scene.metrics(component), scene.engine(component)
     counter = _QUERIES if metrics.has(_QUERIES) else _LOOKED_UP
     stored = [sample.value for _, sample in metrics.samples(_STORED) if sample.labels.get("role") != "scheduler"]
-    consumer = any(connector.fields.get("kv_role") == "kv_consumer" for connector in engine.connectors)
+    consumer = engine.has_role("kv_consumer")
     if not stored or any(stored) or consumer or not metrics.has(counter):
         return
     if metrics.value(_HITS) or metrics.value("lmcache:num_lookup_hits_total"):
@@ -127,8 +127,7 @@ def no_external_hits(component: Component, scene: Scene) -> Verdicts:
         return
     local_queries = metrics.value("vllm:prefix_cache_queries_total") or 0
     absorbed = (metrics.value("vllm:prefix_cache_hits_total") or 0) > local_queries / 2
-    producer = any(each.fields.get("kv_role") == "kv_producer" for each in scene.engine(component).connectors)
-    if producer:
+    if scene.engine(component).has_role("kv_producer"):
         return
     unseen = scene.engine(component).mode is not Mode.MP and not metrics.has(_STORED)
     yield Problem(

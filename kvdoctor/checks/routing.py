@@ -151,8 +151,8 @@ def _picker_without_events(engine: Component, scene: Scene) -> Iterator[Problem]
     remedy="Set the scorer's prefixMatchInfoProducerName to the name of the precise producer.",
 )
 def precise_index_unused(component: Component, scene: Scene) -> Verdicts:
-    indexes = [flag for flag in component.flags if flag.name == "kv-event-index"]
-    sources = [flag for flag in component.flags if flag.name == "prefix-source"]
+    indexes = component.declared_flags("kv-event-index")
+    sources = component.declared_flags("prefix-source")
     if indexes and sources and not any(source.value for source in sources):
         yield Problem(
             summary=(
@@ -223,7 +223,7 @@ def events_unusable(component: Component, scene: Scene) -> Verdicts:
 def _filtered_out(engine: Component, setting: Setting, fields: dict[str, Any], scene: Scene) -> Iterator[Problem]:
     """ZeroMQ delivers only the topics that start with the subscriber's filter."""
     routers = scene.topology.in_scope(engine, Role.ROUTER)
-    filters = [flag for router in routers for flag in router.flags if flag.name == "kv-topic-filter"]
+    filters = [flag for router in routers for flag in router.declared_flags("kv-topic-filter")]
     prefixes = [flag.value for flag in filters]
     topic = str(fields.get("topic", ""))
     if not prefixes or topic.startswith((*prefixes, "$", UNKNOWN)) or not fields.get("enable_kv_cache_events"):

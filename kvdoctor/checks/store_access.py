@@ -31,7 +31,7 @@ def remote_store_refuses(component: Component, scene: Scene) -> Verdicts:
     url, store = link.setting, stores[0]
     password, cluster = store.flag("requirepass"), store.flag("cluster-enabled")
     primaries = [_primary(each) for each in stores]
-    only_reads = any(each.fields.get("kv_role") == "kv_consumer" for each in scene.engine(component).connectors)
+    only_reads = scene.engine(component).has_role("kv_consumer")
     if password and password.value and url.known and "@" not in url.value and "password=" not in url.value:
         yield Problem(
             summary=f"{store.name} requires a password and {url.title} holds none, so every command is refused.",

@@ -128,7 +128,7 @@ def tenant_wiped(component: Component, scene: Scene) -> Verdicts:
 
 
 def _isolated_lru(server: Component, with_quota: set[str], scene: Scene) -> Verdicts:
-    adapters = [flag for flag in server.flags if flag.name == "l2-adapter"]
+    adapters = server.declared_flags("l2-adapter")
     policy = next(
         (each for each in (*adapters, server.flag("l2-eviction-policy")) if each and "IsolatedLRU" in each.value), None
     )

@@ -3,7 +3,7 @@
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
 from kvdoctor.checks.wording import from_helm, predicted_if, release, version_evidence
 from kvdoctor.effective.addresses import parse_address
-from kvdoctor.effective.budget import Medium, Tier, mount_at, tiers
+from kvdoctor.effective.budget import Medium, Tier, lies_under, mount_at, tiers
 from kvdoctor.effective.engine import Mode
 from kvdoctor.effective.json_values import parse_object
 from kvdoctor.effective.scene import Scene
@@ -157,14 +157,12 @@ def metrics_hidden(component: Component, scene: Scene) -> Verdicts:
 
 
 def _room_at(path: str, component: Component, scene: Scene) -> tuple[int, Evidence] | None:
-    def holds(mount: str) -> bool:
-        return f"{path}/".startswith(f"{mount.rstrip('/')}/")
-
     mount = mount_at(path, component)
     if mount:
         return (mount.size.size, mount.size.setting.evidence) if mount.size else None
     machine = scene.machine(component)
-    found = [each for each in machine.filesystems if holds(each.mount)] if machine and path.startswith("/") else []
+    filesystems = machine.filesystems if machine and path.startswith("/") else []
+    found = [each for each in filesystems if lies_under(path, each.mount)]
     disk = max(found, key=lambda each: len(each.mount), default=None)
     return (disk.total, disk.origin.shows(f"{disk.mount} holds {format_bytes(disk.total)}")) if disk else None
 

@@ -102,7 +102,7 @@ def _in_process_links(config: LMCacheConfig) -> Iterator[Link]:
 
 
 def _server_links(server: Component) -> Iterator[Link]:
-    adapters = [flag for flag in server.flags if flag.name == "l2-adapter"]
+    adapters = server.declared_flags("l2-adapter")
     for flag in adapters or filter(None, [server.flag("l2-adapter")]):
         adapter = parse_object(flag.value) or {}
         if adapter.get("type") in REDIS_SCHEMES and "host" in adapter:

@@ -79,8 +79,12 @@ def memory_tiers(component: Component, scene: Scene) -> list[Tier]:
     return [tier for tier in tiers(component, scene) if tier.medium in (Medium.MEMORY, Medium.SHARED_MEMORY)]
 
 
+def lies_under(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
 def mount_at(path: str, component: Component) -> Mount | None:
-    holding = (each for each in component.container.mounts if f"{path}/".startswith(f"{each.path.rstrip('/')}/"))
+    holding = (each for each in component.container.mounts if lies_under(path, each.path))
     return max(holding, key=lambda each: len(each.path), default=None)
 
 
@@ -93,8 +97,8 @@ def disk_tiers_in_memory(component: Component, scene: Scene) -> Iterator[Tier]:
 
 
 def _l2_directories(server: Component) -> Iterator[Tier]:
-    for flag in server.flags:
-        adapter = parse_object(flag.value) if flag.name == "l2-adapter" else None
+    for flag in server.declared_flags("l2-adapter"):
+        adapter = parse_object(flag.value)
         if adapter and adapter.get("type") == "fs_native":
             size, path = adapter.get("max_capacity_gb"), adapter.get("base_path")
             if isinstance(size, int | float) and 0 < size < GIB and isinstance(path, str):

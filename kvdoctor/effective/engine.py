@@ -85,6 +85,9 @@ class Engine:
     def connector(self, name_start: str) -> Connector | None:
         return next((connector for connector in self.connectors if connector.name.startswith(name_start)), None)
 
+    def has_role(self, kv_role: str) -> bool:
+        return any(connector.fields.get("kv_role") == kv_role for connector in self.connectors)
+
     @cached_property
     def mode(self) -> Mode:
         component = self.component

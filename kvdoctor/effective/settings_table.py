@@ -94,7 +94,7 @@ def _in_process_rows(component: Component, config: LMCacheConfig) -> Iterator[Ro
 
 def _flag_rows(component: Component) -> Iterator[Row]:
     for name in dict.fromkeys([*(flag.name for flag in component.flags), *component.reported_flags]):
-        declared = [flag for flag in component.flags if flag.name == name]
+        declared = component.declared_flags(name)
         if name in ("l2-adapter", "autoscaler-metric") and declared:  # Each of them holds.
             yield from (Row(_written(flag), flag.value, _layer(flag), flag) for flag in declared)
         elif winner := component.flag(name):

@@ -150,6 +150,10 @@ class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
                 return setting
         return None
 
+    def declared_flags(self, name: str) -> list[Setting]:
+        """Every declaration, for a flag that may be repeated."""
+        return [setting for setting in self.flags if setting.name == name]
+
     def flag(self, name: str) -> Setting | None:
         """The flag in effect. Where the process agrees with the declaration, the place that the user can edit."""
         declared, reported = self.declared_flag(name), self.reported_flags.get(name)

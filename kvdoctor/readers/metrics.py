@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from kvdoctor.effective.engine import MP_CONNECTOR
 from kvdoctor.model import Basis, Component, Origin, Role, Sample, Scrape, Setting
 from kvdoctor.readers.intake import Document, Intake
 
@@ -102,5 +103,5 @@ def _reported_flags(scrape: Scrape) -> dict[str, Setting]:
                 name = label.replace("_", "-")
                 flags[name] = Setting(name, value.lower(), Origin(scrape.origin.source, sample.line))
     if own := next((samples for name, samples in scrape.series.items() if name.startswith("vllm:lmcache_mp_")), None):
-        flags["kv-connector"] = Setting("kv-connector", "LMCacheMPConnector", Origin(scrape.origin.source, own[0].line))
+        flags["kv-connector"] = Setting("kv-connector", MP_CONNECTOR, Origin(scrape.origin.source, own[0].line))
     return flags

@@ -60,7 +60,7 @@ def read_tiers(launch: Component, pid: int, proc: Proc, options: Options) -> Tie
 
 
 def _adapters(launch: Component) -> list[tuple[Setting, dict[str, Any]]]:
-    return [(flag, parse_object(flag.value) or {}) for flag in launch.flags if flag.name == "l2-adapter"]
+    return [(flag, parse_object(flag.value) or {}) for flag in launch.declared_flags("l2-adapter")]
 
 
 def _in_process(launch: Component) -> LMCacheConfig | None:

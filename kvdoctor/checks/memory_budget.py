@@ -48,10 +48,11 @@ def _overflow(
 ) -> Iterator[Problem]:
     """Reported once for all that share the room, on the component with the largest tier."""
     own = _held(component, scene)
-    every: list[tuple[Tier, str]] = [
-        (tier, each.name) for each in (component, *_at_the_same_time(component, others)) for tier in _held(each, scene)
-    ]
-    if not own or max(every, key=lambda pair: (pair[0].total, pair[1]))[1] != component.name:
+    if not own:
+        return
+    every = [(tier, component.name) for tier in own]
+    every += [(tier, each.name) for each in _at_the_same_time(component, others) for tier in _held(each, scene)]
+    if max(every, key=lambda pair: (pair[0].total, pair[1]))[1] != component.name:
         return
     tier = max(own, key=lambda each: each.total)
     total = sum(each.total for each, _ in every)
@@ -64,7 +65,7 @@ def _overflow(
     caveat = " An MLA model would allocate it only once." if least <= usable else ""
     outcome = "" if total > room.size else f", which leaves {format_bytes(room.size - total)} for everything else"
     # One setting may size the tier of several engines.
-    alike = [each for each, _ in every if each is tier or (each.setting and each.setting == tier.setting)] or [tier]
+    alike = [each for each, _ in every if each is tier or (each.setting and each.setting == tier.setting)]
     fits = tier.largest_within((usable - total + sum(each.total for each in alike)) / len(alike))
     lower = f"Lower {tier.title} to at most {fits}, or raise" if fits else "Raise"
     needed = total / (1 - scene.thresholds.memory_headroom)

@@ -30,12 +30,12 @@ from kvdoctor.versions import within
 def required_setting_missing(component: Component, scene: Scene) -> Verdicts:
     yield from _mooncake_without_master(component)
     config = scene.in_process(component)
-    if config and uses_mooncake(config):
+    if not config:
+        return
+    if uses_mooncake(config):
         yield from _mooncake_without_addresses(component, config)
-    if config:
-        yield from _missing_from_extra_config(component, config)
-    for feature, keys in _requirements(config) if config else ():
-        assert config
+    yield from _missing_from_extra_config(component, config)
+    for feature, keys in _requirements(config):
         missing = [
             config.name_for(key) for key in keys if key in config.keys and config[key].known and not config[key].value
         ]

@@ -6,9 +6,9 @@ endif
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
-BENCHMARKS ?= check scale logs agent tui forecast incidents cluster
+BENCHMARKS ?= check scale logs agent tui forecast false_alarms incidents cluster fleet
 
-.PHONY: install demo test lint docs lab bench test-real test-gpu
+.PHONY: install demo test lint docs catalogue lab bench test-real test-gpu
 
 install: $(INSTALLED)
 
@@ -28,19 +28,23 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs: $(INSTALLED)
 	$(BIN)/kvdoctor explain --markdown > docs/checks.md
+
+catalogue: $(INSTALLED)
+	$(BIN)/python scripts/build_catalogue.py
 
 lab:
 	PYTHON=$(PYTHON) scripts/install-lab
 
 # Options and test files go in REAL_ARGS.
 test-real: $(INSTALLED) lab
-	scripts/in-lab $(BIN)/python -m pytest -o testpaths=tests/real --durations=10 $(REAL_ARGS)
+	scripts/in-lab $(BIN)/python -m pytest -o testpaths=tests/real -rfEs --durations=10 $(REAL_ARGS)
 
-# A miss fails the target, after the remaining benchmarks have run. Only the cluster's needs the lab.
-bench: $(INSTALLED) $(if $(filter cluster,$(BENCHMARKS)),lab)
+# A miss fails the target, after the remaining benchmarks have run. Only cluster and fleet need the lab.
+bench: $(INSTALLED) $(if $(filter cluster fleet,$(BENCHMARKS)),lab)
 	@missed=; for name in $(BENCHMARKS); do \
 		printf '\n== %s\n' $$name; $(BIN)/python -m benchmarks.$$name || missed="$$missed $$name"; \
 	done; test -z "$$missed" || { echo "Missed or failed:$$missed"; exit 1; }

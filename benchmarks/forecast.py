@@ -5,9 +5,9 @@ import sys
 import time
 
 from benchmarks.harness import Scoreboard
-from kvdoctor.forecast.histories import read_history
-from tests.forecast import shapes
-from tests.forecast.test_forecaster import TRACES
+from kvdoctor.inputs.histories import read_history
+from tests.analysis.forecast import shapes
+from tests.analysis.forecast.test_forecaster import TRACES
 
 SEEDS = range(100, 130)
 """Not those of the tests."""

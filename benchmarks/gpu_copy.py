@@ -4,7 +4,7 @@ import sys
 
 from benchmarks.harness import Scoreboard
 from kvdoctor.errors import KvdoctorError
-from kvdoctor.options import Options
+from kvdoctor.model.options import Access, HostRoots
 from kvdoctor.probes import probe_gpu
 
 TARGET = 0.95
@@ -12,7 +12,7 @@ TARGET = 0.95
 
 def main() -> int:
     try:
-        result = probe_gpu(Options())
+        result = probe_gpu(Access(), HostRoots())
     except KvdoctorError as error:
         print(f"GPU copies: not measured: {error}")
         return 0

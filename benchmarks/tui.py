@@ -15,12 +15,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.harness import Scoreboard
+from kvdoctor.app.options import Options
 from kvdoctor.cli.tui import open_screen
 from kvdoctor.demo import FOLDER
 from kvdoctor.demo.recording import RecordedServer, recorded_servers
 from kvdoctor.model import Snapshot
-from kvdoctor.options import Options
-from kvdoctor.source import Source
+from kvdoctor.model.source import Source
 
 COMPONENTS = 2000
 DEFAULT_REFRESH = 5.0

@@ -1,3 +1,3 @@
 """Diagnostics for LLM KV-cache stacks."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

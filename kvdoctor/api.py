@@ -3,12 +3,12 @@
 docs/extending.md says which attributes of these names are covered.
 """
 
+from kvdoctor.analysis.scene import Scene
+from kvdoctor.app.options import Options
+from kvdoctor.app.pipeline import check as run_check
 from kvdoctor.checks.base import Problem, check
-from kvdoctor.effective.scene import Scene
 from kvdoctor.errors import KvdoctorError
 from kvdoctor.model import Certainty, Component, Evidence, Finding, Gap, Report, Role, Setting, Severity, Status
-from kvdoctor.options import Options
-from kvdoctor.pipeline import check as run_check
 
 __all__ = [
     "Certainty",

@@ -3,20 +3,27 @@
 groups:
   - name: kvdoctor.findings
     rules:
+      # A failed scrape or a restart of the agent cures nothing, so its findings stand until it reports again.
+      - record: instance:kvdoctor_finding:last_known
+        expr: |
+          kvdoctor_finding{severity!="info"} == 1
+          or (instance:kvdoctor_finding:last_known and on (job, instance) (up == 0 or kvdoctor_cycles_total == 0))
+
       # The finding decides when exhaustion is critical, does not flap, and brings its fix.
       - record: workload:kvdoctor_memory_exhaustion_seconds:critical
         expr: |
           min by (cluster, namespace, workload) (
             min_over_time(kvdoctor_memory_exhaustion_seconds{resource!="tenant_quota"}[2m])
           )
-          and on (cluster, namespace, workload) kvdoctor_finding{check="memory-exhaustion-forecast", severity="critical"} == 1
+          and on (cluster, namespace, workload) instance:kvdoctor_finding:last_known{check="memory-exhaustion-forecast", severity="critical"} == 1
 
       # Only roots alert, and replicas are counted, not listed. Exhaustion, with its cause, pages as KvdoctorOOMSoon.
       - alert: KvdoctorCritical
         expr: |
-          count by (cluster, namespace, workload, check) (kvdoctor_finding{root="true", severity="critical"} == 1)
+          count by (cluster, namespace, workload, check) (instance:kvdoctor_finding:last_known{root="true", severity="critical"} == 1)
           unless on (cluster, namespace, workload, check) (
-            (kvdoctor_finding{check="memory-exhaustion-forecast"} or kvdoctor_finding_symptom{symptom="memory-exhaustion-forecast"})
+            (instance:kvdoctor_finding:last_known{check="memory-exhaustion-forecast"}
+              or last_over_time(kvdoctor_finding_symptom{symptom="memory-exhaustion-forecast"}[2m]))
             and on (cluster, namespace, workload) workload:kvdoctor_memory_exhaustion_seconds:critical
           )
         for: 1m
@@ -37,9 +44,9 @@ groups:
       - alert: KvdoctorWarning
         expr: |
           count by (cluster, namespace, workload, check) (
-            kvdoctor_finding{root="true", severity="warning", check!="memory-exhaustion-forecast"} == 1
+            instance:kvdoctor_finding:last_known{root="true", severity="warning", check!="memory-exhaustion-forecast"} == 1
           )
-          unless on (cluster, namespace, workload, check) kvdoctor_finding{root="true", severity="critical"} == 1
+          unless on (cluster, namespace, workload, check) instance:kvdoctor_finding:last_known{root="true", severity="critical"} == 1
         for: 5m
         labels:
           severity: warning
@@ -89,17 +96,17 @@ groups:
           fix: Read not_checked in the agent's /report, and correct the address, credentials or permissions that it names.
           runbook_url: &agent_runbook '{{ or $externalLabels.kvdoctor_docs "docs" }}/agent.md#alerts'
 
-      # A source that is down and has a finding of its own already alerts through that finding.
+      # One that fails a fifth of the time counts. One with a finding of its own already alerts through that.
       - alert: KvdoctorSourceDown
         expr: |
           count by (cluster, namespace, job, source) (
-            kvdoctor_source_up == 0
+            (avg_over_time(kvdoctor_source_up[15m]) < 0.8 and min_over_time(kvdoctor_source_up[5m]) == 0)
             unless on (job, instance, source)
-              label_replace(kvdoctor_finding{severity!="info"} == 1, "source", "$1", "subject", "(.+)")
-            unless on (job, instance) kvdoctor_status{status="unknown"} == 1
+              label_replace(instance:kvdoctor_finding:last_known, "source", "$1", "subject", "(.+)")
+            unless on (job, instance) min_over_time(kvdoctor_status{status="unknown"}[5m]) == 1
             unless on (job, instance) kvdoctor_starting_targets > 0
           )
-        for: 15m
+        for: 12m
         labels:
           severity: warning
         annotations:
@@ -124,15 +131,21 @@ groups:
           fix: Look for cycle_failing in the agent's log, and restart it. A liveness probe on /healthz does that by itself.
           runbook_url: *agent_runbook
 
+      # It renews itself, so an agent is remembered for as long as Prometheus tries to scrape it.
+      - record: instance:kvdoctor:unscraped
+        expr: |
+          up == 0 and on (job, instance)
+          (last_over_time(kvdoctor_build_info[6h]) or last_over_time(instance:kvdoctor:unscraped[6h]))
+
       - alert: KvdoctorDown
         expr: |
-          count by (cluster, namespace, job) (up == 0 and on (job, instance) last_over_time(kvdoctor_build_info[6h]))
+          count by (cluster, namespace, job) (instance:kvdoctor:unscraped)
           or on () absent(kvdoctor_last_cycle_timestamp_seconds)
         for: 10m
         labels:
           severity: warning
         annotations:
           summary: A kvdoctor agent is not reporting
-          description: Its alerts have resolved for lack of data, not because anything was cured.
+          description: New faults go unseen, and its alerts say only what it last reported.
           fix: Start the agent, and check that --listen names an address that Prometheus can reach. The default is loopback.
           runbook_url: *agent_runbook

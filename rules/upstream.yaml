@@ -1,4 +1,4 @@
-# Alerts on vLLM's and LMCache's own metrics, for clusters with no agent yet. They see symptoms, not causes: beside
+# Alerts on engines' and caches' own metrics, for clusters with no agent yet. They see symptoms, not causes: beside
 # kvdoctor.yaml they alert twice for one fault. Runbook links start with the external label `kvdoctor_docs`.
 groups:
   - name: kvdoctor.upstream
@@ -73,3 +73,88 @@ groups:
           description: It had hits within the last day, and none for the last 100,000 tokens or more.
           fix: Run kvdoctor probe cache against the engine, to tell a broken cache from traffic that does not repeat.
           runbook_url: '{{ or $externalLabels.kvdoctor_docs "docs" }}/checks.md#no-external-hits'
+
+      # The baseline is the day that ended an hour ago, so a fault takes many hours to drag it down.
+      - record: job:vllm_prompt_tokens_cached:rate10m
+        expr: |
+          sum by (cluster, namespace, job) (
+            rate(vllm:prefix_cache_hits_total[10m])
+            or label_replace(rate(vllm:external_prefix_cache_hits_total[10m]), "tier", "external", "", "")
+          )
+      - record: job:vllm_prompt_tokens:rate10m
+        expr: sum by (cluster, namespace, job) (rate(vllm:prefix_cache_queries_total[10m]))
+      - record: job:vllm_hit_ratio:baseline
+        expr: |
+          sum_over_time(job:vllm_prompt_tokens_cached:rate10m[1d] offset 1h)
+          / sum_over_time(job:vllm_prompt_tokens:rate10m[1d] offset 1h)
+
+      - alert: VllmHitRateFell
+        expr: |
+          job:vllm_prompt_tokens_cached:rate10m / job:vllm_prompt_tokens:rate10m < job:vllm_hit_ratio:baseline / 2
+          and job:vllm_hit_ratio:baseline > 0.2
+          and sum by (cluster, namespace, job) (increase(vllm:request_success_total[10m])) >= 50
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The hit rate of {{ $labels.job }} has fallen to {{ $value | humanizePercentage }}'
+          description: Over all tiers, that is less than half of what it was in the last day.
+          fix: Run kvdoctor check with the addresses of the engine, the cache server and the store, to name the cause.
+          runbook_url: '{{ or $externalLabels.kvdoctor_docs "docs" }}/checks.md#hit-rate-falling'
+
+      - alert: LMCacheLookupsSlow
+        expr: |
+          sum by (cluster, namespace, job) (rate(vllm:lmcache_mp_lookup_duration_seconds_sum[5m]))
+            / sum by (cluster, namespace, job) (rate(vllm:lmcache_mp_lookup_duration_seconds_count[5m]))
+          > 0.25
+          > 4 * sum by (cluster, namespace, job) (rate(vllm:lmcache_mp_lookup_duration_seconds_sum[1d] offset 1h))
+            / sum by (cluster, namespace, job) (rate(vllm:lmcache_mp_lookup_duration_seconds_count[1d] offset 1h))
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Cache lookups of {{ $labels.job }} take {{ $value | humanizeDuration }}'
+          description: That is over four times as long as in the last day, and every request waits for one.
+          fix: Check the L2 store and the network to it. kvdoctor check with its address times it.
+          runbook_url: '{{ or $externalLabels.kvdoctor_docs "docs" }}/checks.md#cache-tier-slow'
+
+      - record: job:sglang_prompt_tokens_cached:rate10m
+        expr: sum by (cluster, namespace, job) (rate(sglang:cached_tokens_total[10m]))
+      - record: job:sglang_prompt_tokens:rate10m
+        expr: sum by (cluster, namespace, job) (rate(sglang:prompt_tokens_total[10m]))
+      - record: job:sglang_hit_ratio:baseline
+        expr: |
+          sum_over_time(job:sglang_prompt_tokens_cached:rate10m[1d] offset 1h)
+          / sum_over_time(job:sglang_prompt_tokens:rate10m[1d] offset 1h)
+
+      # After a restart the counter of cached tokens does not exist until the first hit.
+      - alert: SglangHitRateFell
+        expr: |
+          (job:sglang_prompt_tokens_cached:rate10m or 0 * job:sglang_prompt_tokens:rate10m)
+            / job:sglang_prompt_tokens:rate10m < job:sglang_hit_ratio:baseline / 2
+          and job:sglang_hit_ratio:baseline > 0.2
+          and sum by (cluster, namespace, job) (increase(sglang:num_requests_total[10m])) >= 50
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The hit rate of {{ $labels.job }} has fallen to {{ $value | humanizePercentage }}'
+          description: Over all tiers, that is less than half of what it was in the last day.
+          fix: Run kvdoctor check with the addresses of the engine and of its store, to name the cause.
+          runbook_url: '{{ or $externalLabels.kvdoctor_docs "docs" }}/checks.md#hit-rate-falling'
+
+      - alert: MooncakePutsRefused
+        expr: |
+          sum by (cluster, namespace, job) (rate(master_put_start_alloc_failures_total[5m]))
+            / sum by (cluster, namespace, job) (
+              rate(master_put_start_requests_total[5m]) + rate(master_batch_put_start_items_total[5m])
+            )
+          > 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of the puts to {{ $labels.job }} find no room'
+          description: Those values are dropped, while the master and the engines stay healthy.
+          fix: Run kvdoctor check with the address of the master's metrics, to tell a full store from one with no memory.
+          runbook_url: '{{ or $externalLabels.kvdoctor_docs "docs" }}/checks.md#mooncake-puts-refused'

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import wheels
 from ahocorasick_rs import AhoCorasick
 
-from kvdoctor.upstream.signatures import built_in_signatures
+from kvdoctor.products.signatures import built_in_signatures
 
 ROOT = Path(__file__).parents[1]
 KNOWN = {
@@ -28,7 +28,7 @@ KNOWN = {
 """The releases that kvdoctor was written against, oldest first."""
 METRIC_USERS = ("kvdoctor/**/*.py", "exporters/**/*.py", "tui/**/*.py", "rules/*.y*ml", "dashboards/*.json")
 ROUTE_USERS = (
-    "kvdoctor/collectors/http_server.py",
+    "kvdoctor/live/http_server.py",
     "kvdoctor/probes/cache/*.py",
     "kvdoctor/remedies/targets/servers.py",
 )

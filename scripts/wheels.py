@@ -14,7 +14,9 @@ _TARGET = [
     "--python-version=3.12",
     *(f"--platform=manylinux_2_{minor}_x86_64" for minor in range(17, 40)),
     "--platform=manylinux1_x86_64",
+    "--platform=manylinux2014_x86_64",
 ]
+_TEXTS = (".py", "/METADATA")
 
 
 class WheelError(Exception):
@@ -31,7 +33,7 @@ def published_versions(package: str) -> list[str]:
 
 
 def download(package: str, version: str) -> Path:
-    """The wheel's path in the user's cache, downloaded on first use."""
+    """The path of the wheel's sources in the user's cache, downloaded on first use. Compiled code is not kept."""
     cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = cache_home / "kvdoctor" / "wheels" / f"{package}-{version}"
     if cached := next(folder.glob("*.whl"), None):
@@ -39,9 +41,15 @@ def download(package: str, version: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     # Download beside the cache and rename, so that an interrupted run leaves no partial wheel.
     with tempfile.TemporaryDirectory(dir=folder) as staging:
-        _pip("download", "--no-deps", *_TARGET, "--dest", staging, f"{package}=={version}")
-        wheel = next(Path(staging).glob("*.whl"))
-        return wheel.rename(folder / wheel.name)
+        _pip("download", "--no-deps", "--no-cache-dir", *_TARGET, "--dest", staging, f"{package}==={version}")
+        wheel, sources = next(Path(staging).glob("*.whl")), Path(staging, "sources")
+        with zipfile.ZipFile(wheel) as whole, zipfile.ZipFile(sources, "w") as kept:
+            for member in whole.infolist():
+                # Compiled modules stay as empty files, because they can be imported.
+                if member.filename.endswith((*_TEXTS, ".so")):
+                    text = whole.read(member) if member.filename.endswith(_TEXTS) else b""
+                    kept.writestr(zipfile.ZipInfo(member.filename, member.date_time), text, zipfile.ZIP_DEFLATED, 1)
+        return sources.rename(folder / wheel.name)
 
 
 def python_sources(wheel: Path) -> dict[str, str]:

@@ -75,6 +75,29 @@ def fleet() -> list[Panel]:
             empty="No open root cause",
         ),
         Panel(
+            "Hit rate",
+            "The share of prompt tokens from any tier, and what it was when the cache was well.",
+            {
+                f"avg by (workload) (sum without (tier) (kvdoctor_served_ratio{{{scope}}}))": "{{workload}}",
+                f"avg by (workload) (kvdoctor_baseline_hit_ratio{{{scope}}})": "{{workload}} baseline",
+            },
+            unit="percentunit",
+            width=8,
+        ),
+        Panel(
+            "Requests a second",
+            "Added up over the agents.",
+            {f"sum by (workload) (kvdoctor_requests_per_second{{{scope}}})": "{{workload}}"},
+            width=8,
+        ),
+        Panel(
+            "Time to first token",
+            "The mean. A slow tier shows here, and not in the hit rate.",
+            {f"avg by (workload) (kvdoctor_first_token_seconds{{{scope}}})": "{{workload}}"},
+            unit="s",
+            width=8,
+        ),
+        Panel(
             "Open findings",
             "Roots and their symptoms.",
             {f'count by (check) (kvdoctor_finding{{{scope}, severity!="info"}})': "{{check}}"},
@@ -117,6 +140,17 @@ def engine() -> list[Panel]:
             "Start with those whose root is true.",
             f"max by (subject, severity, check, root) (kvdoctor_finding{{{scope}}})",
             empty="No open finding",
+        ),
+        Panel(
+            "Prompt tokens served, by tier",
+            "Shares of the same tokens, so they add up to the hit rate.",
+            {'kvdoctor_served_ratio{instance="$instance"}': "{{workload}} {{tier}}"},
+            unit="percentunit",
+        ),
+        Panel(
+            "Evictions a second",
+            "Normal in a full tier. They matter when the hit rate falls with them.",
+            {f"kvdoctor_evictions_per_second{{{scope}}}": "{{subject}}"},
         ),
         Panel(
             "Hit ratio by tier",
@@ -256,7 +290,9 @@ def dashboard(name: str, title: str, variables: list[Json], panels: list[Panel])
 
 def dashboards() -> dict[str, Json]:
     namespace = variable("namespace", "kvdoctor_build_info")
-    workload = variable("workload", '{__name__=~"kvdoctor_(finding|memory_used_bytes)", namespace=~"$namespace"}')
+    workload = variable(
+        "workload", '{__name__=~"kvdoctor_(finding|memory_used_bytes|requests_per_second)", namespace=~"$namespace"}'
+    )
     agent = variable("instance", "kvdoctor_build_info", multiple=False)
     subject = variable("subject", '{__name__=~"kvdoctor_.+", instance="$instance"}')
     tenant = variable("tenant", 'kvdoctor_tenant_used_bytes{namespace=~"$namespace"}')

@@ -115,11 +115,20 @@ class Shell:
             status, output = self._at_terminal(example.line, rb"CRITICAL|WARNING|OK", b"q")
         elif {"--apply", "--undo"} & set(example.arguments):
             status, output = self._at_terminal(example.line, rb"\[y/N\]", b"y\n")
+        elif example.arguments[0] == "mcp":
+            status, output = self._as_mcp_client(example.line)
         else:
             finished = self.run(example.line)
             status, output = finished.returncode, finished.stdout + finished.stderr
         assert output and "Traceback" not in output and " raised " not in output, f"{example.line}\n{output}"
         return status, output
+
+    def _as_mcp_client(self, line):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(["bash", "-c", line], cwd=self.folder, env=self.env, **pipes) as server:
+            print('{"jsonrpc": "2.0", "id": 1, "method": "ping"}', file=server.stdin, flush=True)
+            answer = server.stdout.readline()
+        return server.returncode, answer
 
     def _at_terminal(self, line, prompt, keys):
         keyboard, terminal = pty.openpty()

@@ -8,12 +8,13 @@ from pathlib import Path
 import yaml
 from click.testing import CliRunner
 
+from kvdoctor.app.options import Options
+from kvdoctor.app.pipeline import take_snapshot
 from kvdoctor.cli import main
 from kvdoctor.diagnosis import diagnose
-from kvdoctor.options import Options
-from kvdoctor.pipeline import take_snapshot
 
-DATA = Path(__file__).parent / "data"
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests/data"
 CAPTURES = DATA / "captures"
 INCIDENTS = DATA / "incidents"
 IN_PROCESS = {"kv_connector": "LMCacheConnectorV1", "kv_role": "kv_both", "kv_load_failure_policy": "recompute"}
@@ -31,12 +32,12 @@ def snapshot_of(files, **options):
 
 
 def report_of(files, **options):
-    return checked(diagnose(snapshot_of(files, **options), Options(**options)))
+    return checked(diagnose(snapshot_of(files, **options), Options(**options).rules))
 
 
 def report_on(*paths, **options):
     settings = Options(paths=tuple(map(str, paths)), **options)
-    return checked(diagnose(take_snapshot(settings), settings))
+    return checked(diagnose(take_snapshot(settings), settings.rules))
 
 
 def checked(report):

@@ -53,7 +53,7 @@ ROOTS = {
 
 
 def test_the_healthy_scenarios_are_found():
-    assert len(healthy_scenarios()) == 21
+    assert len(healthy_scenarios()) == 22
 
 
 @pytest.mark.parametrize("scenario", healthy_scenarios())

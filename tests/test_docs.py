@@ -10,13 +10,14 @@ import pytest
 from kvdoctor import __version__
 from kvdoctor.checks.registry import all_checks
 from kvdoctor.cli import COMMANDS
-from kvdoctor.options import Thresholds
+from kvdoctor.model.options import Thresholds
 from tests.manual import FENCE, PAGES, ROOT, Shell, blocks, example_blocks
 from tests.support import deployment, run
 
 BLOCKS = example_blocks()
 ON_FILES = {name: found for name, block in BLOCKS.items() if (found := [e for e in block if e.needs_only_files])}
 TRANSCRIPTS = [pytest.param(block, id=page.stem) for page in PAGES for block in blocks(page, "console")]
+STAMP = re.compile(r"^kvdoctor \S+ at .* UTC$", re.MULTILINE)
 SETTINGS_PAGE = ROOT / "docs/commands.md"
 
 
@@ -62,7 +63,7 @@ def test_examples_on_files_run(name, shell):
 def test_output_is_shown_as_it_is(transcript, shell):
     command, _, shown = transcript.removeprefix("$ ").partition("\n")
 
-    assert shell.run(command).stdout.strip() == shown.strip()
+    assert STAMP.sub("", shell.run(command).stdout).strip() == shown.strip()
 
 
 def test_the_settings_example_takes_effect(shell):
@@ -83,7 +84,7 @@ def test_the_settings_example_takes_effect(shell):
 
 def test_the_json_example_has_the_reports_fields(shell):
     shown = json.loads(blocks(SETTINGS_PAGE, "json")[0])
-    real = json.loads(run("check", "deploy", "absent.yaml", "--format=json").output)
+    real = json.loads(run("check", "deploy", "--format=json").output)
 
     assert shown.keys() == real.keys()
     for table in ("findings", "not_checked", "examined"):

@@ -1,5 +1,6 @@
 """The agent's loop: observe, diagnose, track, publish."""
 
+import gc
 import json
 import time
 from collections.abc import Iterator, Sequence
@@ -8,15 +9,15 @@ from typing import NoReturn
 from msgspec import Struct
 
 from kvdoctor import __version__
+from kvdoctor.analysis.scene import Scene
+from kvdoctor.app.observer import Observer
+from kvdoctor.app.options import Options
+from kvdoctor.app.tracking import Tracked, Tracker, Turn
 from kvdoctor.diagnosis import diagnose
-from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Finding, Snapshot
-from kvdoctor.observer import Observer
-from kvdoctor.options import Options
+from kvdoctor.model.source import Source
+from kvdoctor.output.json_report import as_data
 from kvdoctor.redaction import Redactor
-from kvdoctor.reports.json_report import as_data
-from kvdoctor.source import Source
-from kvdoctor.tracking import Tracked, Tracker, Turn
 from kvdoctor_exporters import catalog, measuring, prometheus
 from kvdoctor_exporters.catalog import Page, Series
 from kvdoctor_exporters.journal import Trouble, log_transition
@@ -27,6 +28,7 @@ LONGEST_PATIENCE = 2.0
 """Seconds that a cycle waits for its sources. A slower reading counts in a later cycle."""
 STALL_SECONDS = 60.0
 """The agent is stalled when no cycle has ended for this long, plus three intervals."""
+_CYCLES_TO_FULL_COLLECTION = 8
 
 
 class AgentSettings(Struct, frozen=True, kw_only=True):
@@ -81,6 +83,8 @@ class Agent:
                 trouble.raised(error, self._redactor)
             else:
                 trouble.worked()
+            # Nearly all of a cycle's objects last until now, and few that outlast it end in reference cycles.
+            gc.collect(0 if self._cycles % _CYCLES_TO_FULL_COLLECTION else 2)
             time.sleep(max(0.0, began + self._settings.interval - time.monotonic()))
 
     def cycle(self) -> Tracked:
@@ -93,7 +97,7 @@ class Agent:
         for source in self._probing:
             source.see(snapshot)
         self._redactor = Redactor(snapshot)
-        tracked = self._tracker.update(snapshot, diagnose(snapshot, self._options))
+        tracked = self._tracker.update(snapshot, diagnose(snapshot, self._options.rules))
         self._announce(tracked)
         series = [*self._cycle_series(snapshot, tracked), Series(catalog.STARTING, starting)]
         self._cycles += 1
@@ -118,9 +122,10 @@ class Agent:
                 mailbox.post(transition)
 
     def _cycle_series(self, snapshot: Snapshot, tracked: Tracked) -> Iterator[Series]:
-        scene, workload = Scene(snapshot, self._options), self._settings.workload
+        scene, workload = Scene(snapshot, self._options.rules), self._settings.workload
         yield from measuring.finding_series(tracked, self._announced, workload)
         yield from measuring.source_series(snapshot)
+        yield from measuring.vitals_series(tracked.report, workload)
         for component in snapshot.components:
             yield from measuring.component_series(component, scene, workload)
         for source in self._probing:

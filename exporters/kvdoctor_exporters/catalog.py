@@ -52,6 +52,11 @@ SOURCE_DURATION = _declare("source_duration_seconds", "How long the last reading
 STARTING = _declare("starting_targets", "Named targets that have not answered yet, and still have time to.")
 
 HIT_RATIO = _declare("cache_hit_ratio", "Hits per query, over the last readings with traffic.", *_WHO, "tier", "period")
+REQUEST_RATE = _declare("requests_per_second", "A workload's recent traffic, over its replicas.", "workload")
+FIRST_TOKEN = _declare("first_token_seconds", "A workload's recent mean time to first token.", "workload")
+SERVED = _declare("served_ratio", "Each tier's share of recent prompt tokens. Add them up.", "workload", "tier")
+BASELINE = _declare("baseline_hit_ratio", "The overall hit rate when the cache was well.", "workload")
+EVICTIONS = _declare("evictions_per_second", "Chunks or keys that a cache server or store evicts.", *_WHO)
 RECOMPUTED = _declare("recomputed_tokens_total", "Tokens that the cache had and then failed to load.", *_WHO)
 KV_USAGE = _declare("kv_usage_ratio", "The share of an engine's own KV blocks in use.", *_WHO)
 REQUESTS = _declare("requests", "An engine's running and waiting requests.", *_WHO, "state")

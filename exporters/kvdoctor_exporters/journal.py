@@ -5,15 +5,15 @@ import json
 import sys
 import time
 
+from kvdoctor.app.tracking import Transition, Turn
 from kvdoctor.redaction import Redactor
-from kvdoctor.tracking import Transition, Turn
 
 SCHEMA = 1
 
 
 def log(level: str, event: str, **fields: object) -> None:
     stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    entry = {"time": stamp, "level": level, "event": event, "schema": SCHEMA, **Redactor().shown(fields)}
+    entry = {"time": stamp, "level": level, "event": event, "schema": SCHEMA, **Redactor().redact(fields)}
     # A full disk or a closed pipe must not stop the alerts.
     with contextlib.suppress(OSError, ValueError):
         sys.stderr.write(json.dumps(entry) + "\n")

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Sequence
 
-from kvdoctor.collectors.kube.api import ApiError
-from kvdoctor.collectors.kube.digests import REPORTER
-from kvdoctor.collectors.kube.resources import EVENTS, explain
-from kvdoctor.collectors.kube.source import Cluster
+from kvdoctor.app.tracking import Transition, Turn
 from kvdoctor.errors import KvdoctorError
+from kvdoctor.live.kube.api import ApiError
+from kvdoctor.live.kube.digests import REPORTER
+from kvdoctor.live.kube.resources import EVENTS, explain
+from kvdoctor.live.kube.source import Cluster
 from kvdoctor.model import Severity
-from kvdoctor.source import Source
-from kvdoctor.tracking import Transition, Turn
+from kvdoctor.model.source import Source
 
 _LONGEST_MESSAGE = 1000
 

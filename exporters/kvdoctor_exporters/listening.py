@@ -4,8 +4,8 @@ import queue
 import threading
 from collections.abc import Callable
 
+from kvdoctor.app.tracking import Transition
 from kvdoctor.redaction import Redactor
-from kvdoctor.tracking import Transition
 from kvdoctor_exporters.journal import Trouble
 
 Listener = Callable[[Transition], None]

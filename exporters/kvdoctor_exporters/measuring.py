@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from kvdoctor.checks.exhaustion import speaks_for
-from kvdoctor.effective.scene import Scene
-from kvdoctor.effective.tenants import tenants
-from kvdoctor.effective.vitals import vitals
-from kvdoctor.forecast import forecast_usage
-from kvdoctor.model import Component, Finding, Severity, Snapshot, Status
+from kvdoctor.analysis.forecast import forecast_usage
+from kvdoctor.analysis.scene import Scene
+from kvdoctor.analysis.vitals import vitals
+from kvdoctor.analysis.workload_vitals import replica_vitals
+from kvdoctor.app.tracking import Tracked
+from kvdoctor.checks.memory.exhaustion import is_forecast_for
+from kvdoctor.model import Component, Finding, Report, Role, Severity, Snapshot, Status
+from kvdoctor.products.lmcache.tenants import tenants
 from kvdoctor.redaction import Redactor
-from kvdoctor.tracking import Tracked
 from kvdoctor_exporters import catalog
 from kvdoctor_exporters.catalog import Metric, Page, Series
 
@@ -61,6 +62,20 @@ def source_series(snapshot: Snapshot) -> Iterator[Series]:
         yield Series(catalog.SOURCE_DURATION, source.seconds, (source.name,))
 
 
+def vitals_series(report: Report, workload: str) -> Iterator[Series]:
+    """Totals since start are left out: on a chart they would pass for the present."""
+    for each in report.vitals:
+        if each.seconds and each.role == Role.ENGINE:
+            name = workload or each.workload
+            figures = {
+                catalog.REQUEST_RATE: each.requests_per_second,
+                catalog.FIRST_TOKEN: each.first_token_seconds,
+                catalog.BASELINE: each.baseline_hit_rate,
+            }
+            yield from (Series(metric, value, (name,)) for metric, value in figures.items() if value is not None)
+            yield from (Series(catalog.SERVED, share, (name, tier)) for tier, share in each.tier_shares.items())
+
+
 def component_series(component: Component, scene: Scene, workload: str) -> Iterator[Series]:
     who = (component.name, workload or component.workload)
 
@@ -71,6 +86,8 @@ def component_series(component: Component, scene: Scene, workload: str) -> Itera
     for tier, hits in signs.hits.items():
         yield from known(catalog.HIT_RATIO, hits.ratio, tier, "recent" if hits.recent else "since_start")
     yield from known(catalog.RECOMPUTED, signs.unloaded_tokens)
+    if signs.tiers:
+        yield from known(catalog.EVICTIONS, replica_vitals(component, scene).evictions_per_second)
     yield from known(catalog.KV_USAGE, signs.kv_usage)
     yield from known(catalog.REQUESTS, signs.running, "running")
     yield from known(catalog.REQUESTS, signs.waiting, "waiting")
@@ -87,8 +104,8 @@ def component_series(component: Component, scene: Scene, workload: str) -> Itera
         if usage.readings:
             yield from known(catalog.MEMORY_USED, usage.readings[-1].used, usage.resource, usage.name)
             yield from known(catalog.MEMORY_LIMIT, usage.limit or None, usage.resource, usage.name)
-            if speaks_for(usage, component, scene):
-                left = forecast_usage(usage, scene.options.horizon).seconds_left
+            if is_forecast_for(usage, component, scene):
+                left = forecast_usage(usage, scene.rules.horizon).seconds_left
                 yield from known(catalog.EXHAUSTION, left, usage.resource, usage.name)
 
 

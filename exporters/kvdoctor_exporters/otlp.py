@@ -12,13 +12,13 @@ import time
 
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.sdk.metrics import export
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from kvdoctor import __version__
 from kvdoctor.errors import KvdoctorError
+from kvdoctor.model.units import parse_number
 from kvdoctor.redaction import MASK, Redactor, is_secret_name
-from kvdoctor.units import parse_number
 from kvdoctor_exporters import catalog
 from kvdoctor_exporters.agent import Agent
 from kvdoctor_exporters.journal import Trouble
@@ -38,7 +38,7 @@ class _LastComplaint(logging.Handler):
 class OtlpPusher:
     """Runs in its own thread, so that a dead endpoint holds up nothing else."""
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Agent, port: int) -> None:
         self._complaint = _LastComplaint(logging.WARNING)
         library_log = logging.getLogger("opentelemetry")
         library_log.addHandler(self._complaint)
@@ -46,7 +46,7 @@ class OtlpPusher:
         _require_http()
         self._agent = agent
         self._interval = _interval()
-        self._resource = _resource()
+        self._resource = _resource(port)
         self._started = time.time_ns()
         self._trouble = agent.otlp = Trouble("otlp")
         try:
@@ -111,12 +111,10 @@ def _interval() -> float:
     return milliseconds / 1000
 
 
-def _resource() -> Resource:
-    detected = {
-        name: value
-        for name, value in Resource.create().attributes.items()
-        if not (name == "service.name" and str(value).startswith("unknown_service"))
-    }
-    own = {"service.name": "kvdoctor", "service.version": __version__, "service.instance.id": socket.gethostname()}
+def _resource(port: int) -> Resource:
+    """The SDK's own instance id is random, and would begin new series at every start."""
+    instance = f"{socket.gethostname()}:{port}"
+    own = {"service.name": "kvdoctor", "service.version": __version__, "service.instance.id": instance}
+    attributes = {**Resource.create().attributes, **own, **OTELResourceDetector().detect().attributes}
     redactor = Redactor()
-    return Resource({name: MASK if is_secret_name(name) else redactor.shown(v) for name, v in (own | detected).items()})
+    return Resource({name: MASK if is_secret_name(name) else redactor.redact(v) for name, v in attributes.items()})

@@ -1,5 +1,6 @@
 """Running the agent as a process: its endpoints, its OTLP exporter and its end."""
 
+import gc
 import os
 import signal
 import sys
@@ -32,9 +33,11 @@ def serve(agent: Agent, host: str, port: int) -> None:
         if wants_otlp(os.environ):
             from kvdoctor_exporters.otlp import OtlpPusher
 
-            OtlpPusher(agent).start()
+            OtlpPusher(agent, port).start()
         endpoints.start()
         log("info", "started", url=endpoints.url, version=__version__, otlp=agent.otlp is not None)
+        gc.freeze()
+        gc.set_threshold(200_000)  # The agent collects between its cycles.
         agent.run()
     finally:
         # A source that is stuck in closing must not hold up the exit.

@@ -5,7 +5,7 @@ import time
 from msgspec.structs import replace
 
 from kvdoctor.model import Gap, Outcome, Snapshot
-from kvdoctor.units import format_duration
+from kvdoctor.model.units import format_duration
 
 _SILENT = (Outcome.REFUSED, Outcome.TIMED_OUT, Outcome.UNRESOLVED, Outcome.BROKEN)
 

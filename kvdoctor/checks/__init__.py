@@ -1,1 +1,1 @@
-"""Pure functions from a snapshot to problems. See docs/architecture.md for how to add one."""
+"""Pure functions from a snapshot to problems. CONTRIBUTING.md says how to add one."""

@@ -1,11 +1,13 @@
 """How a check is declared, and what it returns."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec import Struct
 
-from kvdoctor.effective.scene import Scene
+from kvdoctor.analysis.scene import Scene
 from kvdoctor.model import Certainty, Change, Component, Evidence, Gap, Role, Severity
+from kvdoctor.model.effects import Effect, with_consequences
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -35,10 +37,13 @@ class Check(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     remedy: str
     roles: tuple[Role, ...] = ()
     """The components that `judge` is called on."""
+    reports: tuple[Effect, ...] = ()
+    """What its findings are a sign of, the most telling first. Any check with such an effect can be their cause."""
+    effects: tuple[Effect, ...] = ()
     caused_by: tuple[str, ...] = ()
-    """The checks whose findings can cause this one's, the most direct cause first."""
+    """For a link that no effect describes: the checks that can cause this one, the most direct first."""
     explains: tuple[str, ...] = ()
-    """The checks whose findings this one can cause."""
+    """The same from the other side, for plug-ins and site signatures, which cannot change a built-in check."""
     judge: Judge | None = None
     """None for a check that only log signatures, probes or other agents raise."""
 
@@ -52,6 +57,8 @@ def check(
     needs: str,
     why: str,
     remedy: str,
+    reports: tuple[Effect, ...] = (),
+    effects: tuple[Effect, ...] = (),
     caused_by: tuple[str, ...] = (),
     explains: tuple[str, ...] = (),
 ) -> Callable[[Judge], Check]:
@@ -66,6 +73,8 @@ def check(
             needs=needs,
             why=why,
             remedy=remedy,
+            reports=reports,
+            effects=effects,
             caused_by=caused_by,
             explains=explains,
             judge=judge,
@@ -74,5 +83,21 @@ def check(
     return declare
 
 
+def possible_causes(checks: Collection[Check]) -> dict[str, list[str]]:
+    """For each check, those whose findings can cause its own, the most direct first."""
+    having: dict[Effect, list[str]] = defaultdict(list)
+    explaining: dict[str, list[str]] = defaultdict(list)
+    for each in checks:
+        for effect in with_consequences(each.effects):
+            having[effect].append(each.id)
+        for check_id in each.explains:
+            explaining[check_id].append(each.id)
+    causes = {}
+    for each in checks:
+        found = (*each.caused_by, *(cause for effect in each.reports for cause in having[effect]), *explaining[each.id])
+        causes[each.id] = [cause for cause in dict.fromkeys(found) if cause != each.id]
+    return causes
+
+
 ENGINES = (Role.ENGINE,)
-PROCESSES = tuple(role for role in Role if role is not Role.HOST)
+PROCESSES = tuple(role for role in Role if role not in (Role.HOST, Role.TRAFFIC))

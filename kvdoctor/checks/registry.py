@@ -6,15 +6,16 @@ from functools import cache
 
 import kvdoctor.checks
 from kvdoctor.checks.base import Check
+from kvdoctor.checks.plugins import load_plugins
 from kvdoctor.model import Gap
-from kvdoctor.plugins import load_plugins
 
 
 @cache
 def coded_checks() -> dict[str, Check]:
     """The checks declared in this package's modules."""
-    names = sorted(module.name for module in pkgutil.iter_modules(kvdoctor.checks.__path__))
-    modules = (importlib.import_module(f"kvdoctor.checks.{name}") for name in names)
+    names = [module.name for module in pkgutil.walk_packages(kvdoctor.checks.__path__, "kvdoctor.checks.")]
+    # Findings of equal urgency keep this order, so it must not depend on the folder that a module is in.
+    modules = map(importlib.import_module, sorted(names, key=lambda name: name.rpartition(".")[2]))
     return {value.id: value for module in modules for value in vars(module).values() if isinstance(value, Check)}
 
 
@@ -26,7 +27,7 @@ def plugin_checks() -> tuple[dict[str, Check], list[Gap]]:
 @cache
 def all_checks(site_files: tuple[str, ...] = ()) -> dict[str, Check]:
     """Also those that the log signatures declare, which cost time to load."""
-    from kvdoctor.upstream.signatures import known_signatures
+    from kvdoctor.products.signatures import known_signatures
 
     declared = {entry.id: Check(**entry.arguments()) for entry in known_signatures(site_files).checks}
     return plugin_checks()[0] | declared | coded_checks()

@@ -11,12 +11,12 @@ def predicted_if(condition: bool | None) -> Certainty:
     return Certainty.PREDICTED if condition else Certainty.POSSIBLE
 
 
-def shown(*settings: Setting | None) -> list[Evidence]:
+def evidence_for(*settings: Setting | None) -> list[Evidence]:
     return [setting.evidence for setting in settings if setting]
 
 
 def version_evidence(component: Component, *packages: str) -> list[Evidence]:
-    return shown(*(component.versions.get(package) for package in packages))
+    return evidence_for(*(component.versions.get(package) for package in packages))
 
 
 def release(component: Component, package: str = "lmcache") -> str:

@@ -13,12 +13,17 @@ COMMANDS = {
     "check": "Diagnose once and name the root cause.",
     "serve": "Run as an agent: export findings and metrics.",
     "forecast": "Replay a memory history through the forecaster.",
+    "traffic": "Replay requests: why they miss, and what more cache would give.",
+    "diff": "Show what changed between two bundles or folders.",
+    "timeline": "Tell what happened, in order, and the likely first cause.",
     "config": "Show each setting as declared and as in effect.",
     "bundle": "Save a redacted snapshot that check replays.",
-    "explain": "List the checks, or describe one.",
+    "explain": "List the checks, search them, or describe one.",
     "probe": "Prove with a round trip that a GPU, a store or the cache works.",
     "fix": "Show the remedies, and apply, verify or undo them.",
     "tui": "Open the on-call screen.",
+    "upgrade": "Say what other versions would break or change.",
+    "mcp": "Serve the read-only commands to an assistant.",
     "demo": "Diagnose a bundled, recorded incident.",
 }
 
@@ -33,6 +38,17 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return importlib.import_module(f"kvdoctor.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            close = get_close_matches(args[0].lower(), COMMANDS, 1)
+            hint = f" Did you mean {close[0]}?" if close else " To diagnose files, run `kvdoctor check PATH`."
+            ctx.fail(f"No such command.{hint}")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -52,7 +68,7 @@ class _Commands(click.Group):
 @click.option("--config", metavar="FILE", envvar="KVDOCTOR_CONFIG", help="Settings file.  [default: ./kvdoctor.toml]")
 @click.pass_context
 def main(context: click.Context, config: str | None) -> None:
-    """Find out why an LLM KV cache (vLLM, LMCache and their stores) is failing silently."""
+    """Find out why an LLM KV cache (vLLM, SGLang, LMCache and their stores) is failing silently."""
     if os.environ.get("NO_COLOR"):
         context.color = False
     if hasattr(sys.stdout, "reconfigure"):
@@ -60,4 +76,4 @@ def main(context: click.Context, config: str | None) -> None:
     if config or os.path.exists("kvdoctor.toml"):  # noqa: PTH110 - pathlib is slow to import
         from kvdoctor.cli.settings_file import apply_settings_file
 
-        apply_settings_file(context, config or "kvdoctor.toml")
+        apply_settings_file(context, config or "kvdoctor.toml", chosen=bool(config))

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import click
 
-from kvdoctor.bundle import write_bundle
+from kvdoctor.app.bundle import write_bundle
+from kvdoctor.app.options import Options
+from kvdoctor.app.pipeline import take_snapshot
 from kvdoctor.cli.options import window_option, with_sources
 from kvdoctor.diagnosis import diagnose
 from kvdoctor.errors import KvdoctorError
+from kvdoctor.inputs.bundles import is_bundle
 from kvdoctor.model import Status
-from kvdoctor.options import Options
-from kvdoctor.pipeline import take_snapshot
-from kvdoctor.readers.bundles import is_bundle
+from kvdoctor.output.stories import headline
 from kvdoctor.redaction import printable
-from kvdoctor.reports.stories import headline
 
 
 def _holds_something_else(path: Path) -> bool:
@@ -37,7 +37,7 @@ def command(options: Options, window: float, output: str) -> None:
     if _holds_something_else(Path(output)):
         raise KvdoctorError(f"{output} exists and is not a bundle; choose another name")
     snapshot = take_snapshot(options, window)
-    report = diagnose(snapshot, options)
+    report = diagnose(snapshot, options.rules)
     if report.status is Status.UNKNOWN:
         reasons = "; ".join(f"{gap.what}: {gap.why}" for gap in report.not_checked[:3])
         raise KvdoctorError(f"nothing could be examined, so no bundle was written. {reasons}")

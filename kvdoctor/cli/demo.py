@@ -4,11 +4,12 @@ from typing import NoReturn
 
 import click
 
+from kvdoctor.app.options import Options
 from kvdoctor.cli.tui import open_screen, theme_option
-from kvdoctor.demo import INCIDENTS, diagnose_incident
-from kvdoctor.options import Options
-from kvdoctor.reports import render
-from kvdoctor.reports.terminal import wrapped
+from kvdoctor.demo import INCIDENTS, REPLAYED, diagnose_incident, replay_incident
+from kvdoctor.output import render
+from kvdoctor.output.terminal import wrapped
+from kvdoctor.output.traffic import as_text
 
 
 @click.command("demo")
@@ -24,7 +25,8 @@ def command(name: str | None, list_only: bool, tui: bool, theme: str) -> None:
         click.secho(each if list_only else f"=== {each} ===", bold=True)
         click.echo("\n".join(wrapped(INCIDENTS[each], "    " if list_only else "")))
         if not list_only:
-            click.echo(f"\n{render(diagnose_incident(each), 'text')}\n")
+            shown = as_text(replay_incident()) if each == REPLAYED else render(diagnose_incident(each), "text")
+            click.echo(f"\n{shown}\n")
 
 
 def _on_screen(name: str | None, theme: str) -> NoReturn:

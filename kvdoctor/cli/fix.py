@@ -1,27 +1,36 @@
 """`kvdoctor fix`."""
 
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
 import click
+from click.core import ParameterSource
 from msgspec.structs import replace
 
 from kvdoctor import remedies
+from kvdoctor.app.fixing import fix_options
+from kvdoctor.app.options import Options
+from kvdoctor.app.pipeline import take_snapshot
 from kvdoctor.cli.options import Duration, option, window_option, with_sources
 from kvdoctor.diagnosis import diagnose
 from kvdoctor.errors import KvdoctorError
 from kvdoctor.model import Finding, Severity, Status
-from kvdoctor.options import Options
-from kvdoctor.pipeline import take_snapshot
-from kvdoctor.remedies.showing import diff_text, remedy_text, result_text
-from kvdoctor.units import plural
+from kvdoctor.model.options import ClusterSelection
+from kvdoctor.model.units import plural
+from kvdoctor.remedies.options import FixOptions
+from kvdoctor.remedies.showing import remedy_text, result_text, reversal_text, run_text
 
 
 @click.command("fix")
 @with_sources
 @window_option
 @click.option("--apply", is_flag=True, help="Make the changes. Without it nothing changes.")
-@click.option("--undo", is_flag=True, help="Reverse the last --apply. It needs no sources.")
+@click.option("--undo", is_flag=True, help="Reverse the last --apply on the sources, or with none, on anything.")
+@click.option("--run", type=click.IntRange(min=1), metavar="N", help="With --undo: reverse this run of the journal.")
+@click.option("--list-runs", is_flag=True, help="List the runs that can be undone, and what each changed.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first. Needed where there is no terminal.")
 @click.option("--allow-data-loss", is_flag=True, help="Also make changes that can delete cached data.")
 @click.option("--only", multiple=True, metavar="CHECK", help="Only this check or finding id, even if it is advice.")
@@ -38,6 +47,8 @@ def command(
     window: float,
     apply: bool,
     undo: bool,
+    run: int | None,
+    list_runs: bool,
     yes: bool,
     allow_data_loss: bool,
     only: tuple[str, ...],
@@ -48,9 +59,15 @@ def command(
 
     The exit status is 0 when nothing is left to do, 1 when something is, and 2 when kvdoctor refused to go on.
     """
-    if undo:
-        _undo(options, yes, allow_data_loss)
+    if apply + undo + list_runs > 1:
+        raise click.UsageError("pass only one of --apply, --undo and --list-runs")
+    if run and not undo:
+        raise click.UsageError("--run needs --undo")
+    if list_runs:
+        click.echo("\n".join(map(run_text, remedies.runs(_typed_sources(options)))) or "No such run is recorded.")
         return
+    if undo:
+        sys.exit(_undo(_typed_sources(options) if run else fix_options(options), run, yes, allow_data_loss))
     planned = _plan(options, window, only)
     for number, remedy in enumerate(planned, 1):
         click.echo(remedy_text(number, remedy) + "\n")
@@ -63,23 +80,28 @@ def command(
     if not permitted:
         raise KvdoctorError("nothing was changed: this can delete cached data, so it also needs --allow-data-loss")
     _ask(f"Apply {plural(len(permitted), 'change')}?", yes)
-    try:
+    with _signals_as_interrupts():
         results = remedies.apply(
-            automatic, options, allow_data_loss=allow_data_loss, verify_gpu=bool(verify), wait=wait, progress=_progress
+            automatic,
+            fix_options(options),
+            allow_data_loss=allow_data_loss,
+            verify_gpu=bool(verify),
+            wait=wait,
+            progress=_progress,
         )
-    except KeyboardInterrupt:
-        raise KvdoctorError("interrupted; `kvdoctor fix --undo` shows and reverses what was changed") from None
     click.echo("\n".join(map(result_text, results)))
     if by_hand:
         click.echo(f"\nLeft to do by hand: {by_hand}.")
-    if any(result.cured for result in results):
-        click.echo("\nTo reverse this run: kvdoctor fix --undo")
+    if cured := next((result for result in results if result.cured), None):
+        click.echo(f"\nTo reverse this run: kvdoctor fix --undo --run {cured.run}")
+        if any("@" in url for url in options.urls):
+            click.echo("The journal keeps no password, so give --url again.")
     sys.exit(int(bool(by_hand) or not all(result.cured for result in results)))
 
 
 def _plan(options: Options, window: float, only: tuple[str, ...]) -> list[remedies.Remedy]:
     snapshot = take_snapshot(options, window)
-    report = diagnose(snapshot, options)
+    report = diagnose(snapshot, options.rules)
     if report.status is Status.UNKNOWN:
         reasons = "; ".join(f"{gap.what}: {gap.why}" for gap in report.not_checked[:3])
         raise KvdoctorError(f"nothing could be examined. {reasons}")
@@ -90,7 +112,7 @@ def _plan(options: Options, window: float, only: tuple[str, ...]) -> list[remedi
     advice = dict.fromkeys(each.check for each in report.findings if each.changes and each not in chosen)
     if advice and not only:
         click.echo(f"Advice is applied only when --only names it: {', '.join(advice)}.\n")
-    return remedies.plan(snapshot, replace(report, findings=chosen), options)
+    return remedies.plan(snapshot, replace(report, findings=chosen), fix_options(options))
 
 
 def _is_chosen(finding: Finding, only: tuple[str, ...]) -> bool:
@@ -106,13 +128,36 @@ def _next_step(automatic: list[remedies.Remedy], by_hand: int) -> str:
     return f"Nothing was changed. Add {flags} to make {plural(len(automatic), 'change')}."
 
 
-def _undo(options: Options, yes: bool, allow_data_loss: bool) -> None:
-    reversal = remedies.plan_undo(options)
-    click.echo("\n".join([f"Undoing the run of {reversal.applied}", diff_text(reversal.diff), *reversal.notes]))
+def _undo(options: FixOptions, run: int | None, yes: bool, allow_data_loss: bool) -> int:
+    reversal = remedies.plan_undo(options, run=run, pass_blocked=not yes)
+    click.echo(reversal_text(reversal))
     if reversal.loses_data and not allow_data_loss:
         raise KvdoctorError("nothing was undone: this can delete cached data, so it also needs --allow-data-loss")
     _ask("Undo it?", yes)
-    click.echo("\n".join(remedies.undo(options, allow_data_loss=allow_data_loss)))
+    undone = remedies.undo(reversal, allow_data_loss=allow_data_loss)
+    click.echo("\n".join(undone.lines))
+    return int(bool(undone.left))
+
+
+def _typed_sources(options: Options) -> FixOptions:
+    """Sources that come only from the environment or kvdoctor.toml must not hide a run from someone who asks for it."""
+    given_by = click.get_current_context().get_parameter_source
+    names = ("urls", "host", "follow_logs", "agents", "prometheus", "kube", *ClusterSelection.__struct_fields__)
+    typed = options.paths or any(given_by(name) is ParameterSource.COMMANDLINE for name in names)
+    return fix_options(options) if typed else replace(fix_options(options), names_sources=False)
+
+
+@contextmanager
+def _signals_as_interrupts() -> Iterator[None]:
+    """So that a run which is ended by a time limit or a closed terminal says what state it leaves."""
+    numbers = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _ask(question: str, yes: bool) -> None:

@@ -7,14 +7,16 @@ from typing import Any
 import click
 import msgspec
 
-from kvdoctor import limits
+from kvdoctor.analysis.forecast import Forecast, Outlook
+from kvdoctor.analysis.forecast.replay import replay
 from kvdoctor.cli.options import horizon_option, option
 from kvdoctor.errors import InputError, KvdoctorError
-from kvdoctor.forecast import Forecast, Outlook
-from kvdoctor.forecast.drawing import draw
-from kvdoctor.forecast.histories import Row, read_history
-from kvdoctor.forecast.replay import replay
-from kvdoctor.units import format_bytes, parse_binary_size
+from kvdoctor.inputs.histories import read_history
+from kvdoctor.model import limits
+from kvdoctor.model.units import format_bytes, parse_binary_size
+from kvdoctor.model.usage import HistoryRow
+from kvdoctor.output.forecast import draw
+from kvdoctor.syntax.decoding import decode
 
 
 def _size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
@@ -59,9 +61,9 @@ def _read(file: str) -> str:
         raise InputError(f"cannot be read: {error.strerror}") from None
     if len(data) > limits.DOCUMENT_BYTES:
         raise InputError(f"it is larger than {format_bytes(limits.DOCUMENT_BYTES)}")
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+    return decode(data)
 
 
-def _sample(row: Row, verdict: Forecast) -> dict[str, Any]:
+def _sample(row: HistoryRow, verdict: Forecast) -> dict[str, Any]:
     left = None if verdict.seconds_left is None else round(verdict.seconds_left, 1)
     return {"t_s": row.time, "alarm": verdict.alarm, "seconds_left": left, "outlook": verdict.outlook}

@@ -1,15 +1,19 @@
 """The options that commands share."""
 
 import functools
+import os
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
+from kvdoctor.app.options import Options
+from kvdoctor.errors import KvdoctorError
 from kvdoctor.model import Report, Severity, Status
-from kvdoctor.options import Options
-from kvdoctor.units import parse_duration
-from kvdoctor.versions import parse_version
+from kvdoctor.model.units import parse_duration
+from kvdoctor.model.versions import parse_version
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -25,6 +29,13 @@ class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]
         if seconds is None or seconds > 366 * 86400 or not (seconds or self._allow_zero):
             self.fail(f"{value!r} is not a duration such as 15s, 30m or 2h", param, ctx)
         return seconds
+
+
+class _Line(click.types.StringParamType):
+    """Text with spaces, of which a variable holds one on each line."""
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return rv.strip().splitlines()
 
 
 def option(*declarations: str, **attributes: Any) -> Decorator:
@@ -45,11 +56,44 @@ def _assignments(context: click.Context, parameter: click.Parameter, values: tup
     return values
 
 
+def _require_paths(paths: tuple[str, ...]) -> None:
+    """Beside a sound source, a misspelt one would otherwise end in "ok"."""
+    for path in paths:
+        try:
+            os.stat("." if path == "-" else path)  # noqa: PTH116
+        except (FileNotFoundError, NotADirectoryError):
+            raise KvdoctorError(_not_found(path)) from None
+        except (OSError, ValueError):
+            continue  # Reading it gives the reason.
+
+
+def _not_found(path: str) -> str:
+    from difflib import get_close_matches
+
+    if "://" in path or re.fullmatch(r"[\w.-]+:\d+(?:/.*)?", path):
+        shown = "URL" if "@" in path or "?" in path else path if "://" in path else f"http://{path}"  # No passwords.
+        return f"an address was given in place of a file; write --url {shown}"
+    corrected = Path()
+    for part in Path(path).parts:
+        if not os.path.exists(corrected / part):  # noqa: PTH110
+            names = [each.name for each in corrected.glob("*")]
+            close = [name for name in names if name.lower() == part.lower()] or get_close_matches(part, names, 1)
+            if not close:
+                return f"{path}: no such file or folder"
+            part = close[0]
+        corrected /= part
+    return (
+        f"{path}: no such file or folder; did you mean {corrected}?"
+        if corrected.exists()
+        else f"{path}: no such file or folder"
+    )
+
+
 def _signature_files(context: click.Context, parameter: click.Parameter, paths: tuple[str, ...]) -> tuple[str, ...]:
     paths = tuple(dict.fromkeys(paths))
     if paths:
         from kvdoctor.checks.registry import all_checks
-        from kvdoctor.upstream.signature_rules import validate_site_files
+        from kvdoctor.products.signature_rules import validate_site_files
 
         validate_site_files(paths, all_checks())
     return paths
@@ -70,8 +114,33 @@ CONNECTION_OPTIONS = (
     option("--token", default="", help="Bearer token for the addresses that you name. Prefer KVDOCTOR_TOKEN."),
     option("--ca-file", default="", metavar="FILE", help="Certificates to trust for https:// and rediss://."),
 )
+READING_OPTIONS = (
+    option(
+        "--exclude",
+        "excluded",
+        multiple=True,
+        metavar="PATTERN",
+        help="Files to leave out, as in .gitignore. Repeatable.",
+    ),
+    option("--lmcache-version", default="", metavar="VERSION", callback=_version, help="Where the inputs do not say."),
+    option("--vllm-version", default="", metavar="VERSION", callback=_version, help="Where the inputs do not say."),
+    option(
+        "--set",
+        "assumed",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_assignments,
+        help="A variable that the files leave open.",
+    ),
+    signatures_option,
+)
 _SOURCE_OPTIONS = (
-    click.argument("paths", nargs=-1, metavar="[FILE|FOLDER|-]...", type=click.Path(allow_dash=True, readable=False)),
+    click.argument(
+        "paths",
+        nargs=-1,
+        metavar="[FILE|FOLDER|-]...",
+        type=click.Path(allow_dash=True, readable=False),
+    ),
     option(
         "--url", "urls", multiple=True, metavar="URL", help="A live server: http(s)://, redis:// or lm://. Repeatable."
     ),
@@ -83,7 +152,17 @@ _SOURCE_OPTIONS = (
     option("--cgroup-root", default="/sys/fs/cgroup", show_default=True, metavar="FOLDER", help="For --host."),
     option("--shm-root", default="/dev/shm", show_default=True, metavar="FOLDER", help="For --host."),
     option("--agent", "agents", multiple=True, metavar="URL", help="The findings of a `kvdoctor serve`. Repeatable."),
-    option("--prometheus", default="", metavar="URL", help="Agents' findings, and vLLM, LMCache and cAdvisor series."),
+    option(
+        "--prometheus", default="", metavar="URL", help="Agents' findings, and engine, LMCache and cAdvisor series."
+    ),
+    option(
+        "--prometheus-header",
+        "prometheus_headers",
+        type=_Line(),
+        multiple=True,
+        metavar="'NAME: VALUE'",
+        help="Such as X-Scope-OrgID. Repeatable. Prefer KVDOCTOR_PROMETHEUS_HEADER, with a line for each.",
+    ),
     option("--kube", is_flag=True, help="A Kubernetes cluster, found as kubectl finds it."),
     option("--context", default="", metavar="NAME", help="The kubeconfig context.  [default: the current one]"),
     option("-n", "--namespace", default="", metavar="NAME", help="The namespace.  [default: the context's]"),
@@ -100,17 +179,7 @@ _SOURCE_OPTIONS = (
     ),
     option("--follow/--no-follow", default=True, help="Also contact the backends that live settings name."),
     *CONNECTION_OPTIONS,
-    option("--lmcache-version", default="", metavar="VERSION", callback=_version, help="Where the inputs do not say."),
-    option("--vllm-version", default="", metavar="VERSION", callback=_version, help="Where the inputs do not say."),
-    option(
-        "--set",
-        "assumed",
-        multiple=True,
-        metavar="NAME=VALUE",
-        callback=_assignments,
-        help="A variable that the files leave open.",
-    ),
-    signatures_option,
+    *READING_OPTIONS,
     horizon_option,
 )
 
@@ -122,8 +191,15 @@ def with_options(decorators: tuple[Decorator, ...]) -> Decorator:
         @functools.wraps(command)
         def run(**values: Any) -> Any:
             fields = {name: values.pop(name) for name in Options.__struct_fields__ if name in values}
-            from_file = click.get_current_context().meta.get("kvdoctor.tables", {})
-            return command(options=Options(**from_file, **fields), **values)
+            _require_paths(fields.get("paths", ()))
+            meta = click.get_current_context().meta
+            options = Options(**meta.get("kvdoctor.tables", {}), **fields)
+            typed = options.paths or options.urls or options.agents or options.prometheus or values.get("target")
+            if meta.get("kvdoctor.ignored") and (options.names_cluster or not typed):
+                raise KvdoctorError(
+                    "without those keys this could be the wrong machine or cluster, so nothing was done"
+                )
+            return command(options=options, **values)
 
         for decorator in reversed(decorators):
             run = decorator(run)  # type: ignore[assignment]

@@ -9,16 +9,16 @@ from typing import Any
 import click
 import msgspec
 
+from kvdoctor.app.options import Options
+from kvdoctor.app.probing import report_of
 from kvdoctor.cli.options import CONNECTION_OPTIONS, Duration, exit_status, fail_on_option, with_options
 from kvdoctor.model import Status
-from kvdoctor.options import Options
+from kvdoctor.model.units import format_bytes, parse_binary_size
+from kvdoctor.output import json_report, terminal
 from kvdoctor.probes import Leg, ProbeResult, Verdict, probe_cache, probe_gpu, probe_store
 from kvdoctor.probes.cache import TIME_LIMIT as CACHE_TIME_LIMIT
 from kvdoctor.probes.gpu import DEFAULT_SIZE, LAYOUTS
 from kvdoctor.probes.gpu import TIME_LIMIT as GPU_TIME_LIMIT
-from kvdoctor.probes.report import report_of
-from kvdoctor.reports import json_report, terminal
-from kvdoctor.units import format_bytes, parse_binary_size
 
 _COLOURS = {Verdict.PASSED: "green", Verdict.FAILED: "red", Verdict.UNPROVEN: "yellow"}
 _VERDICT_WIDTH = max(map(len, Verdict)) + 1
@@ -41,6 +41,11 @@ def _probe_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_options(CONNECTION_OPTIONS)(formats(fail_on_option(command)))
 
 
+_allow_data_loss_option = click.option(
+    "--allow-data-loss", is_flag=True, help="Write the full size even if the store has to evict cached data for it."
+)
+
+
 @click.group("probe")
 def command() -> None:
     """Prove with a round trip that a GPU, a store or the whole cache works.
@@ -53,23 +58,31 @@ def command() -> None:
 @click.argument("target", required=False, metavar="URL|DIRECTORY")
 @click.option("--url", metavar="URL", help="The same as the argument.")
 @click.option("--size", type=Size(), help="Bytes to write.  [default: one chunk; 1 KiB on lm://]")
+@_allow_data_loss_option
 @_probe_options
-def store(options: Options, target: str | None, url: str | None, size: int | None, **output: str) -> None:
+def store(
+    options: Options, target: str | None, url: str | None, size: int | None, allow_data_loss: bool, **output: str
+) -> None:
     """Write a value to Redis, Valkey, an lm:// server or a directory, read it back, compare it and delete it."""
     target = _one_target(target, url, "a store: redis://HOST:PORT, lm://HOST:PORT or a directory")
-    _run(partial(probe_store, target, options, size=size), options, _servers(target), **output)
+    _run(
+        partial(probe_store, target, options.access, size=size, allow_data_loss=allow_data_loss),
+        options,
+        _servers(target),
+        **output,
+    )
 
 
 @command.command("cache")
 @click.argument("target", required=False, metavar="URL")
 @click.option("--url", metavar="URL", help="The same as the argument.")
-@click.option("--replica", default="", metavar="URL", help="A second vLLM on the same cache, to get the repeat.")
+@click.option("--replica", default="", metavar="URL", help="A second engine on the same cache, to get the repeat.")
 @click.option("--mp-server", default="", metavar="URL", help="The MP server's HTTP address, to watch the store.")
 @click.option("--coordinator", default="", metavar="URL", help="With --mp-server: look this very prompt up there.")
 @click.option(
     "--reset-local-cache",
     is_flag=True,
-    help="With no replica: empty vLLM's own prefix cache, for all its users, before the repeat.",
+    help="With no replica: empty the engine's own prefix cache, for all its users, before the repeat.",
 )
 @click.option("--model", default="", metavar="NAME", help="The served model.  [default: the base model]")
 @click.option(
@@ -83,10 +96,10 @@ def store(options: Options, target: str | None, url: str | None, size: int | Non
 )
 @_probe_options
 def cache(options: Options, target: str | None, url: str | None, format_name: str, fail_on: str, **how: Any) -> None:
-    """Send a fresh prompt to vLLM, and prove that it is stored and then served by the external cache."""
-    target = _one_target(target, url, "a vLLM engine: http://HOST:PORT")
+    """Send a fresh prompt to vLLM or SGLang, and prove that it is stored and then served by the external cache."""
+    target = _one_target(target, url, "an engine: http://HOST:PORT")
     urls = tuple(filter(None, (target, how["replica"], how["mp_server"], how["coordinator"])))
-    _run(partial(probe_cache, target, options, **how), options, urls, format_name, fail_on)
+    _run(partial(probe_cache, target, options.access, **how), options, urls, format_name, fail_on)
 
 
 @command.command("gpu")
@@ -106,6 +119,7 @@ def cache(options: Options, target: str | None, url: str | None, format_name: st
     help="Repeatable.  [default: both]",
 )
 @click.option("--store", default="", metavar="URL|DIRECTORY", help="Also send the tensor through this store.")
+@_allow_data_loss_option
 @click.option(
     "--allocator",
     metavar="SETTINGS",
@@ -115,7 +129,13 @@ def cache(options: Options, target: str | None, url: str | None, format_name: st
 @_probe_options
 def gpu(options: Options, format_name: str, fail_on: str, **how: Any) -> None:
     """Copy a KV tensor from each GPU to the host and back, compare it, and share one over CUDA IPC. Needs torch."""
-    _run(partial(probe_gpu, options, **how), options, _servers(how["store"]), format_name, fail_on)
+    _run(
+        partial(probe_gpu, options.access, options.host_roots, **how),
+        options,
+        _servers(how["store"]),
+        format_name,
+        fail_on,
+    )
 
 
 def _one_target(argument: str | None, url: str | None, what: str) -> str:

@@ -4,8 +4,8 @@ import click
 from click.core import ParameterSource
 from msgspec.structs import replace
 
+from kvdoctor.app.options import Options
 from kvdoctor.cli.options import Duration, option, with_sources
-from kvdoctor.options import Options
 
 DEFAULT_LISTEN = "127.0.0.1:9817"
 _SHORTEST_TIMEOUT = 1.5
@@ -70,7 +70,7 @@ def command(
 
     Files are read again when they change. The standard OTEL_* variables turn on OTLP. SIGTERM ends the agent.
     """
-    from kvdoctor.sources import open_sources
+    from kvdoctor.app.sources import open_sources
     from kvdoctor_exporters.agent import Agent, AgentSettings
     from kvdoctor_exporters.listening import Listener
     from kvdoctor_exporters.service import serve
@@ -84,6 +84,6 @@ def command(
     if probes:
         from kvdoctor.probes.schedule import ScheduledProbes
 
-        sources.append(ScheduledProbes(probes, probe_interval, options))
+        sources.append(ScheduledProbes(probes, probe_interval, options.urls, options.access, options.rules))
     settings = AgentSettings(interval=interval, workload=workload, max_series=max_series, startup_grace=startup_grace)
     serve(Agent(sources, options, settings, listeners), *listen)

@@ -8,11 +8,11 @@ from typing import NoReturn
 
 import click
 
+from kvdoctor.app.options import Options
+from kvdoctor.app.sources import open_sources
 from kvdoctor.cli.options import Duration, option, with_sources
 from kvdoctor.errors import KvdoctorError
-from kvdoctor.options import Options
-from kvdoctor.source import Source
-from kvdoctor.sources import open_sources
+from kvdoctor.model.source import Source
 
 theme_option = option("--theme", type=click.Choice(["dark", "light"]), default="dark", show_default=True)
 
@@ -34,13 +34,15 @@ def open_screen(
         raise KvdoctorError("the screen needs a terminal; `kvdoctor check` prints the same diagnosis")
     if not sys.stdin.isatty():
         _take_keys_from_the_terminal()
-    # A fleet is diagnosed in another thread. Neither that nor collecting its garbage may hold up a key.
-    sys.setswitchinterval(0.0005)
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000)  # Importing makes little garbage.
 
     from kvdoctor_tui.app import KvdoctorApp
     from kvdoctor_tui.feed import Feed
 
+    # A fleet is diagnosed in another thread. Neither that nor collecting its garbage may hold up a key.
+    sys.setswitchinterval(0.0005)
+    gc.freeze()
+    gc.set_threshold(10_000, 1, 25)
     app = KvdoctorApp(Feed(sources, options, refresh), readonly=readonly, light=theme == "light", note=note)
     app.run()
     sys.exit(app.return_code)

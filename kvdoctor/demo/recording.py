@@ -6,18 +6,19 @@ import time
 from contextlib import chdir
 from itertools import chain, repeat
 
-from kvdoctor.collectors.network import LIVE_SCOPE, Target
+from kvdoctor.app.options import Options
 from kvdoctor.demo import FOLDER
-from kvdoctor.effective.addresses import parse_address
+from kvdoctor.inputs.files import FileSource
+from kvdoctor.inputs.intake import Document
+from kvdoctor.inputs.readings.metrics import read_page
+from kvdoctor.inputs.readings.redis_info import read_info
+from kvdoctor.inputs.readings.replies import read_reply
+from kvdoctor.live.network import LIVE_SCOPE, Target
 from kvdoctor.model import Component, Snapshot
-from kvdoctor.options import Options
-from kvdoctor.readers.files import FileSource
-from kvdoctor.readers.intake import Document
-from kvdoctor.readers.metrics import read_page
-from kvdoctor.readers.redis_info import read_info
-from kvdoctor.readers.replies import read_reply
-from kvdoctor.readers.tree import Node
-from kvdoctor.source import Source
+from kvdoctor.model.options import Assumptions
+from kvdoctor.model.source import Source
+from kvdoctor.products.addresses import parse_address
+from kvdoctor.syntax.tree import Node
 
 RECORDING = FOLDER / "redis-fills.json.xz"
 SECONDS_PER_FRAME = 1.5
@@ -29,7 +30,7 @@ class RecordedServer(Target):
     """Each reading gives the next frame, and after the last one the server stays as it was."""
 
     def __init__(self, url: str, frames: list[dict[str, str]]) -> None:
-        super().__init__(parse_address(url), OPTIONS)
+        super().__init__(parse_address(url), OPTIONS.access)
         self._frames = chain(frames, repeat(frames[-1]))
 
     def read(self, snapshot: Snapshot) -> list[Component]:
@@ -53,7 +54,7 @@ class BundledIncident(Source):
 
     def __init__(self, incident: str) -> None:
         with chdir(FOLDER / incident):
-            self._snapshot = FileSource(Options(paths=(".",))).collect()
+            self._snapshot = FileSource((".",), Assumptions()).collect()
 
     def collect(self) -> Snapshot:
         return self._snapshot

@@ -2,29 +2,33 @@
 
 from collections.abc import Callable
 
+from kvdoctor import __version__
+from kvdoctor.analysis.scene import Scene
+from kvdoctor.analysis.workload_vitals import all_vitals
 from kvdoctor.checks.registry import all_checks, coded_checks, plugin_checks
-from kvdoctor.diagnosis.causes import tell_stories
-from kvdoctor.diagnosis.coverage import coverage_gaps, examined, merge_gaps
+from kvdoctor.diagnosis.advice import with_cautions
+from kvdoctor.diagnosis.causes import link_causes_and_sort
+from kvdoctor.diagnosis.coverage import coverage_gaps, examined
 from kvdoctor.diagnosis.judging import judge
-from kvdoctor.diagnosis.relayed import merge_relayed
+from kvdoctor.diagnosis.relayed import with_relayed
 from kvdoctor.diagnosis.suppression import suppress
-from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Examined, Finding, Report, Severity, Snapshot, Status
-from kvdoctor.options import Options
+from kvdoctor.model.findings import merge_gaps
+from kvdoctor.model.options import Rules
 from kvdoctor.redaction import Redactor
 
 
-def diagnose(snapshot: Snapshot, options: Options | None = None, pause: Callable[[], None] = lambda: None) -> Report:
+def diagnose(snapshot: Snapshot, rules: Rules | None = None, pause: Callable[[], None] = lambda: None) -> Report:
     """`pause` is called between components, for a caller that has more urgent work."""
-    scene = Scene(snapshot, options or Options())
+    scene = Scene(snapshot, rules or Rules())
     needs_signatures = snapshot.findings or any(component.events for component in snapshot.components)
-    checks = all_checks(scene.options.signatures) if needs_signatures else coded_checks()
+    checks = all_checks(scene.rules.signatures) if needs_signatures else coded_checks()
     plugins, unloaded = plugin_checks()
     checks = plugins | checks
     found, gaps = judge(scene, checks, pause)
-    found += merge_relayed(snapshot.findings)
+    found = with_relayed(list(with_cautions(found, scene)), snapshot.findings)
     remaining, unreadable = suppress(found, scene)
-    findings = tell_stories(remaining, checks, scene)
+    findings = link_causes_and_sort(remaining, checks, scene)
     seen = [*examined(scene), *snapshot.examined]
     report = Report(
         status=overall_status(findings, seen),
@@ -35,6 +39,9 @@ def diagnose(snapshot: Snapshot, options: Options | None = None, pause: Callable
         ],
         examined=seen,
         suppressed=len(found) - len(remaining),
+        time=snapshot.time,
+        version=__version__,
+        vitals=[*all_vitals(scene), *snapshot.vitals],
     )
     return Redactor(snapshot).report(report)
 

@@ -1,16 +1,13 @@
 """What was seen of each workload, and what was not: missing is not healthy."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from kvdoctor.effective.engine import Mode
-from kvdoctor.effective.scene import Scene
-from kvdoctor.model import Basis, Component, Examined, Gap, Outcome, Role
-from kvdoctor.units import listing
-from kvdoctor.upstream import lmcache_catalog as catalog
-from kvdoctor.versions import format_version
-
-_LMCACHE_SERVERS = (Role.MP_SERVER, Role.LEGACY_SERVER, Role.COORDINATOR)
+from kvdoctor.analysis.scene import Scene
+from kvdoctor.model import Basis, Component, Examined, Gap, Role
+from kvdoctor.model.versions import format_version, parse_version
+from kvdoctor.products.catalogue import catalogue
+from kvdoctor.products.lmcache.product import SERVER_ROLES
+from kvdoctor.products.vllm.engine import Mode
 
 
 def examined(scene: Scene) -> list[Examined]:
@@ -35,16 +32,18 @@ def _aspects(component: Component) -> Iterator[str]:
         yield "log"
     if component.pages:
         yield "metrics"
+    if component.traffic:
+        yield "requests"
     if component.usage or component.machine:
         yield "memory"
-    if component.contact and component.contact.outcome is Outcome.ANSWERED and component.role is not Role.UNKNOWN:
+    if component.answered and component.role is not Role.UNKNOWN:
         yield "reply"
 
 
 def coverage_gaps(scene: Scene) -> Iterator[tuple[str, Gap]]:
     for workload, components in scene.replicas.items():
         component = components[0]
-        if component.role not in (Role.ENGINE, *_LMCACHE_SERVERS):
+        if component.role not in (Role.ENGINE, *SERVER_ROLES):
             continue
         if component.role is Role.ENGINE and not any(each.pages or each.events or each.contact for each in components):
             yield workload, Gap("behaviour", "no log or metrics were given; add them, or use --url")
@@ -57,25 +56,36 @@ def coverage_gaps(scene: Scene) -> Iterator[tuple[str, Gap]]:
                 yield workload, Gap("LMCache config file", f"{config.file.value} is not among the inputs")
             if config["remote_config_url"].value:
                 yield workload, Gap("remote LMCache config", "remote_config_url can override any local setting")
-        if component.role in _LMCACHE_SERVERS or mode in (Mode.IN_PROCESS, Mode.MP):
-            yield from ((workload, gap) for gap in _version_gaps(component))
+        if component.role in SERVER_ROLES or mode in (Mode.IN_PROCESS, Mode.MP):
+            yield from ((workload, gap) for gap in _version_gaps(component, "lmcache"))
+        if component.program in ("vllm", "sglang"):
+            yield from ((workload, gap) for gap in _version_gaps(component, component.program))
 
 
-def _version_gaps(component: Component) -> Iterator[Gap]:
-    version = component.version("lmcache")
-    if not version and component.basis is not Basis.SIGNALS:
-        yield Gap("version-specific faults", "the LMCache version is unknown; pass --lmcache-version")
-    elif version and version > catalog.NEWEST:
-        why = (
-            f"LMCache {format_version(version)} is newer than {format_version(catalog.NEWEST)}, the last that "
-            "kvdoctor knows"
-        )
+def _version_gaps(component: Component, package: str) -> Iterator[Gap]:
+    version, known = component.version(package), catalogue(package)
+    if not version:
+        if package == "lmcache" and component.basis is not Basis.SIGNALS:
+            yield Gap("version-specific faults", "the LMCache version is unknown; pass --lmcache-version")
+    elif version > known.newest:
+        why = f"{known.name(version)} is newer than {format_version(known.newest)}, the last that kvdoctor knows"
         yield Gap("version-specific faults", why)
 
 
-def merge_gaps(gaps: list[tuple[str, Gap]]) -> list[Gap]:
-    """One line for each reason, however many workloads it applies to."""
-    workloads: dict[Gap, dict[str, None]] = defaultdict(dict)
-    for workload, gap in gaps:
-        workloads[gap][workload] = None
-    return [Gap(f"{gap.what} of {listing(list(names), 3)}", gap.why) for gap, names in workloads.items()]
+def overruled_versions(components: list[Component], stated: Mapping[str, str]) -> list[Gap]:
+    """A version on the command line fills in only what the inputs leave open."""
+    overruled = {
+        (package, given.value): given.origin
+        for package, version in stated.items()
+        for component in reversed(components)
+        if (given := component.versions.get(package))
+        and component.version(package) not in (None, parse_version(version))
+    }
+    return [
+        Gap(
+            f"--{package}-version {stated[package]}",
+            f"{origin} says {found}, and that was judged. To ask about a change, run "
+            f"`kvdoctor upgrade --to {package}={stated[package]}`",
+        )
+        for (package, found), origin in overruled.items()
+    ]

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from kvdoctor.analysis.error_kinds import kind_of
+from kvdoctor.analysis.scene import Scene
 from kvdoctor.checks.base import Check, Problem
-from kvdoctor.effective.scene import Scene
 from kvdoctor.model import Certainty, Component, Finding, Gap, Role, Severity
+from kvdoctor.products.registry import engine_of
 
 MOST_EVIDENCE = 6
 
@@ -29,7 +31,8 @@ def judge(
                 if isinstance(verdict, Gap):
                     gaps.append((component.workload, verdict))
                 else:
-                    faults[check.id, component.workload, verdict.key].append((component, verdict))
+                    problem = _doubted_across_deployments(verdict, component, scene)
+                    faults[check.id, component.workload, verdict.key].append((component, problem))
     _add_logged(faults, scene)
     return [_finding(checks[check_id], cases) for (check_id, _, _), cases in faults.items()], gaps
 
@@ -40,6 +43,22 @@ def _verdicts(check: Check, component: Component, scene: Scene) -> list[Problem 
     except Exception as error:
         # One broken check must not cost the user the rest of the diagnosis.
         return [Gap(f"check {check.id}", f"it raised {type(error).__name__}: {error}")]
+
+
+def _doubted_across_deployments(problem: Problem, component: Component, scene: Scene) -> Problem:
+    """Nothing but their folder joins two deployments, so what rests on both is only possible."""
+    deployments = scene.once(_deployments_by_file) if component.deployment else {}
+    cited = (deployments.get((component.scope, each.source)) for each in problem.evidence)
+    is_guess = any(each and component.deployment not in each for each in cited)
+    return replace(problem, certainty=Certainty.POSSIBLE, changes=[]) if is_guess else problem
+
+
+def _deployments_by_file(scene: Scene) -> dict[tuple[str, str], set[str]]:
+    deployments = defaultdict(set)
+    for each in scene.snapshot.components:
+        if each.deployment and each.role is not Role.HOST:
+            deployments[each.scope, each.origin.source].add(each.deployment)
+    return deployments
 
 
 def _add_logged(faults: dict[tuple[str, str, str], list[tuple[Component, Problem]]], scene: Scene) -> None:
@@ -73,10 +92,10 @@ def _confirmed(problem: Problem, logged: Problem) -> Problem:
 def _logged_problems(component: Component, scene: Scene) -> Iterator[tuple[str, Problem]]:
     if not component.events:
         return
-    from kvdoctor.upstream.signatures import fill, signatures_by_id
+    from kvdoctor.products.signatures import fill, signatures_by_id
 
     for event in component.events:
-        signature = signatures_by_id(scene.options.signatures).get(event.signature)
+        signature = signatures_by_id(scene.rules.signatures).get(event.signature)
         if signature and signature.check and not event.cleared_by and event.count >= signature.min_count:
             fields = event.fields | {"count": f"{event.count:,}"}
             problem = Problem(
@@ -87,7 +106,16 @@ def _logged_problems(component: Component, scene: Scene) -> Iterator[tuple[str, 
                 severity=signature.severity,
                 key=fill(signature.key, fields),
             )
+            # A known line may only wrap the error that matters.
+            if signature.fallback and (kind := kind_of(event.fields.get("reason", ""), ())) and kind.fix:
+                problem = replace(problem, summary=f"{problem.summary} {kind.meaning}", fix=kind.fix)
             yield signature.check, problem
+
+
+def _in_its_engines_words(advice: str, component: Component) -> str:
+    for general, own in engine_of(component).advice_words.items():
+        advice = advice.replace(general, own)
+    return advice
 
 
 def _finding(check: Check, cases: list[tuple[Component, Problem]]) -> Finding:
@@ -105,10 +133,11 @@ def _finding(check: Check, cases: list[tuple[Component, Problem]]) -> Finding:
         severity=severity(problem),
         subject=component.name if len(affected) == 1 else component.workload,
         summary=problem.summary,
-        fix=problem.fix,
+        fix=_in_its_engines_words(problem.fix, component),
         certainty=problem.certainty,
         evidence=evidence,
         workload=component.workload,
+        deployment=component.deployment,
         components=list(affected),
         replicas=sum(len(each.instances) or each.replicas or 1 for each in affected.values()),
         changes=problem.changes,

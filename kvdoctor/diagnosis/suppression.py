@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from datetime import date
 from fnmatch import fnmatchcase
 
-from kvdoctor.effective.scene import Scene
+from kvdoctor.analysis.scene import Scene
 from kvdoctor.model import Component, Finding, Gap
-from kvdoctor.options import Suppression
+from kvdoctor.model.options import Suppression
 
 ANNOTATION = "kvdoctor/suppress"
 _ENTRY = re.compile(r"([\w*-]+)(?: +until +(\S+?))? *: *(\S.*)")
@@ -25,8 +25,7 @@ def suppress(findings: list[Finding], scene: Scene) -> tuple[list[Finding], list
         finding
         for finding in findings
         if not any(
-            _covers(each, finding, today)
-            for each in (*scene.options.suppressions, *annotated.get(finding.workload, ()))
+            _covers(each, finding, today) for each in (*scene.rules.suppressions, *annotated.get(finding.workload, ()))
         )
     ]
     return remaining, gaps

@@ -1,6 +1,7 @@
 """The model: plain data, shared by readers, collectors, checks and reports."""
 
 from kvdoctor.model.component import Basis, Component, Dropped, Install, Platform, Role
+from kvdoctor.model.effects import Effect
 from kvdoctor.model.findings import Action, Certainty, Change, Examined, Finding, Gap, Report, Severity, Status
 from kvdoctor.model.machine import Filesystem, Gpu, GpuProcess, Machine
 from kvdoctor.model.placement import (
@@ -16,7 +17,21 @@ from kvdoctor.model.placement import (
     Termination,
 )
 from kvdoctor.model.settings import UNKNOWN, Amount, Evidence, Origin, Setting
-from kvdoctor.model.signals import UNEXPLAINED, Contact, LogEvent, Outcome, Reading, Resource, Sample, Scrape, Usage
+from kvdoctor.model.signals import (
+    UNEXPLAINED,
+    Contact,
+    LogEvent,
+    LogLine,
+    Outcome,
+    Reading,
+    Resource,
+    Run,
+    RunState,
+    Sample,
+    Scrape,
+    Traceback,
+    Usage,
+)
 from kvdoctor.model.snapshot import ConfigFile, Snapshot, SourceState
 
 __all__ = [
@@ -33,6 +48,7 @@ __all__ = [
     "Container",
     "Controller",
     "Dropped",
+    "Effect",
     "Evidence",
     "Examined",
     "Filesystem",
@@ -43,6 +59,7 @@ __all__ = [
     "Install",
     "Instance",
     "LogEvent",
+    "LogLine",
     "Machine",
     "Manager",
     "Mount",
@@ -55,6 +72,8 @@ __all__ = [
     "Report",
     "Resource",
     "Role",
+    "Run",
+    "RunState",
     "Sample",
     "Scrape",
     "Service",
@@ -65,5 +84,6 @@ __all__ = [
     "SourceState",
     "Status",
     "Termination",
+    "Traceback",
     "Usage",
 ]

@@ -9,8 +9,10 @@ from msgspec import Struct, field
 from kvdoctor.model.machine import Machine, Process
 from kvdoctor.model.placement import Container, Controller, Instance
 from kvdoctor.model.settings import Origin, Setting
-from kvdoctor.model.signals import Contact, LogEvent, Scrape, Usage
-from kvdoctor.versions import Version, parse_version
+from kvdoctor.model.signals import Contact, LogEvent, Outcome, Run, Scrape, Usage
+from kvdoctor.model.traffic import Traffic
+from kvdoctor.model.trends import Trend
+from kvdoctor.model.versions import Version, parse_version
 
 
 class Role(StrEnum):
@@ -22,6 +24,8 @@ class Role(StrEnum):
     STORE = "store"
     DAEMON = "daemon"
     HOST = "host"
+    TRAFFIC = "traffic"
+    """Not a process: a record of requests."""
     UNKNOWN = "unknown"
 
 
@@ -49,6 +53,10 @@ class Platform(StrEnum):
     UNKNOWN = "unknown"
 
 
+REQUIREMENTS_FILE = "-r"
+"""Stands for the packages of a file that was not read."""
+
+
 class Install(Struct, frozen=True):
     """A package that a script or an image build installs."""
 
@@ -68,6 +76,16 @@ class Dropped(Struct, frozen=True):
     certain: bool = True
 
 
+class PickerPlugins(Struct, frozen=True, omit_defaults=True):
+    """What the plug-ins of llm-d's endpoint picker do with KV events."""
+
+    indexes: list[Setting] = []
+    """The names of those that index the events."""
+    topic_filters: list[Setting] = []
+    score_sources: list[Setting] = []
+    """For each prefix scorer, the producer that it names. Empty text means the approximate one."""
+
+
 class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
     """One kind of process, with its settings and its signals. Identical replicas may share one component."""
 
@@ -83,6 +101,8 @@ class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
 
     scope: str = ""
     """Only components of one scope (a folder, a cluster, the live addresses) are joined."""
+    deployment: str = ""
+    """The entry point that it belongs to, if it is from files. Two deployments of one scope merely lie side by side."""
     scenario: str = ""
     """The branches of a script under which it is started."""
     stops_before: int = 0
@@ -94,6 +114,8 @@ class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     replicas: int | None = None
+    nodes: int | None = None
+    """How many pods or machines one engine spans, where its platform spreads it."""
 
     command: list[str] = []
     output: str = ""
@@ -112,6 +134,11 @@ class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
     flags_complete: bool = False
     config: list[Setting] | None = None
     """The entries of its LMCache config file, when that file was among the inputs."""
+    mooncake_config: list[Setting] = []
+    """The entries of the JSON file that MOONCAKE_CONFIG_PATH names."""
+    scaled_by: list[Setting] = []
+    """The queries and metric names that its autoscaler reads."""
+    picker: PickerPlugins | None = None
     reported_flags: dict[str, Setting] = {}
     reported_config: dict[str, Setting] = {}
     """What the running process says is in effect."""
@@ -130,13 +157,32 @@ class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
     """Known only for a server on kvdoctor's own machine."""
 
     contact: Contact | None = None
+    stalled: bool = False
+    """Whether its latest readings include both an answer and a time-out."""
     pages: dict[str, list[Scrape]] = {}
     """Successive readings, oldest first, of each page of numbers."""
+    trend: Trend | None = None
+    """Kept by the observer of a live component. For any other, it is worked out from `pages`."""
+    workload_trend: Trend | None = None
+    """The same over all replicas, on the first of them."""
     events: list[LogEvent] = []
+    runs: list[Run] = []
+    """Oldest first."""
     usage: list[Usage] = []
+    traffic: Traffic | None = None
 
     def __post_init__(self) -> None:
         self.workload = self.workload or self.name
+
+    @property
+    def run(self) -> Run | None:
+        return self.runs[-1] if self.runs else None
+
+    @property
+    def started(self) -> bool:
+        """Whether anything shows that it got through its start-up."""
+        answers = self.pages or self.answered
+        return bool(answers or any(each.ready for each in self.instances) or (self.run and self.run.ready))
 
     def variable(self, name: str) -> Setting | None:
         for setting in reversed(self.env):
@@ -171,6 +217,10 @@ class Component(Struct, kw_only=True, omit_defaults=True, eq=False):
     def switched_on(self, name: str) -> Setting | None:
         setting = self.flag(name)
         return setting if setting and setting.enabled else None
+
+    @property
+    def answered(self) -> bool:
+        return bool(self.contact and self.contact.outcome is Outcome.ANSWERED)
 
     def version(self, package: str) -> Version | None:
         setting = self.versions.get(package)

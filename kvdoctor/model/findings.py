@@ -1,10 +1,13 @@
 """What kvdoctor concludes."""
 
+from collections import defaultdict
 from enum import StrEnum
 
 from msgspec import Struct
 
 from kvdoctor.model.settings import Evidence, Origin
+from kvdoctor.model.units import listing
+from kvdoctor.model.vitals import WorkloadVitals
 
 
 class Severity(StrEnum):
@@ -85,6 +88,7 @@ class Finding(Struct, kw_only=True):
     certainty: Certainty
     evidence: list[Evidence] = []
     workload: str = ""
+    deployment: str = ""
     components: list[str] = []
     """The names of the components that have this fault."""
     replicas: int = 1
@@ -96,6 +100,14 @@ class Gap(Struct, frozen=True):
 
     what: str
     why: str
+
+
+def merge_gaps(gaps: list[tuple[str, Gap]]) -> list[Gap]:
+    """One line for each reason, however many workloads it applies to."""
+    workloads: dict[Gap, dict[str, None]] = defaultdict(dict)
+    for workload, gap in gaps:
+        workloads[gap][workload] = None
+    return [Gap(f"{gap.what} of {listing(list(names), 3)}", gap.why) for gap, names in workloads.items()]
 
 
 class Examined(Struct, frozen=True):
@@ -114,3 +126,8 @@ class Report(Struct, kw_only=True):
     not_checked: list[Gap] = []
     examined: list[Examined] = []
     suppressed: int = 0
+    time: float | None = None
+    """Unix time of the latest live reading, or else of the command that made the report."""
+    version: str = ""
+    """kvdoctor's own."""
+    vitals: list[WorkloadVitals] = []

@@ -17,6 +17,8 @@ class Cgroup(Struct, frozen=True):
     """With the kernel's own unreclaimable memory, where that is reported."""
     shared: int
     reclaimable: int
+    throttles: bool = False
+    """Whether the limit is `memory.high`, at which processes are stalled and not killed."""
 
 
 class OomKill(Struct, frozen=True):
@@ -57,6 +59,8 @@ class Process(Struct, omit_defaults=True):
     """A recent one, which kvdoctor saw happen."""
     daemon: SideDaemon | None = None
     running: bool = True
+    stopped: bool = False
+    """Whether a signal or a frozen cgroup holds it."""
 
 
 class Xid(Struct, frozen=True):
@@ -102,6 +106,13 @@ class Gpu(Struct, omit_defaults=True):
     used: int | None = None
     processes: list[GpuProcess] = []
     health: GpuHealth | None = None
+    mig: int | None = None
+    """Its number, if it is a MIG device of the GPU `index`."""
+
+    @property
+    def label(self) -> str:
+        """As NVIDIA_VISIBLE_DEVICES names it."""
+        return str(self.index) if self.mig is None else f"{self.index}:{self.mig}"
 
 
 class Filesystem(Struct, frozen=True):
@@ -117,3 +128,5 @@ class Machine(Struct, omit_defaults=True):
     locked_memory_limit: Amount | None = None
     gpus: list[Gpu] = []
     filesystems: list[Filesystem] = []
+    free_inodes: dict[str, int] = {}
+    """By mount point."""

@@ -23,6 +23,8 @@ class Mount(Struct, frozen=True, omit_defaults=True):
     size: Amount | None = None
     host_type: str = ""
     """What the host path must be, such as `File`. Empty means that a missing one becomes a directory."""
+    keys: tuple[tuple[str, str], ...] = ()
+    """For a ConfigMap that is mounted in part: the path of each file, and the key that it holds."""
 
 
 class Probe(Struct, frozen=True, omit_defaults=True):
@@ -44,8 +46,12 @@ class Container(Struct, omit_defaults=True):
     name: str = ""
     image: Setting | None = None
     memory_limit: Amount | None = None
+    shares_limit: bool = False
+    """Whether the memory limit is its pod's, which the other containers count against too."""
     memory_request: Amount | None = None
     gpus: int | None = None
+    accelerator: str = ""
+    """The resource that it asks for in place of GPUs, such as aws.amazon.com/neuron."""
     runtime_class: str = ""
     privileged: bool = False
     host_ipc: bool = False

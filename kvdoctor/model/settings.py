@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from kvdoctor.units import parse_number
+from kvdoctor.model.units import parse_number
 
 UNKNOWN = "\ufffc"
 """Stands in a value for each part that cannot be known, such as a Secret or a pod's IP address."""

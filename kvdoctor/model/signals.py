@@ -1,13 +1,19 @@
 """What a running component gives off: numbers, log lines and memory readings."""
 
 from enum import StrEnum
+from functools import cached_property
 
 from msgspec import Struct
 
 from kvdoctor.model.settings import Evidence, Origin
+from kvdoctor.model.usage import Expiry
 
 UNEXPLAINED = "unexplained"
-"""The signature of an error line that matches no other. Its fields are `message`, `exception` and `place`."""
+"""The signature of an error line that matches no other. Its fields are `message`, `exception` and `place`, and
+`client` if the request that met it was answered with 4xx."""
+FLOOD = "flood"
+"""The signature of a warning that matches no other, once it has been logged `FLOOD_LINES` times. It has a `message`."""
+FLOOD_LINES = 50
 
 
 class Sample(Struct, frozen=True, array_like=True, gc=False):
@@ -16,7 +22,7 @@ class Sample(Struct, frozen=True, array_like=True, gc=False):
     line: int | None = None
 
 
-class Scrape(Struct, omit_defaults=True):
+class Scrape(Struct, omit_defaults=True, dict=True):
     """One reading of one page of numbers: Prometheus text, a status reply, quotas or Redis INFO."""
 
     origin: Origin
@@ -25,6 +31,57 @@ class Scrape(Struct, omit_defaults=True):
     """Unix time of a live reading. A saved page has none."""
     started: float | None = None
     """When the process started, which tells a later sample from another replica."""
+
+    @cached_property
+    def label_names(self) -> frozenset[str]:
+        """Not to be asked until its source has returned it."""
+        return frozenset().union(*[sample.labels for samples in self.series.values() for sample in samples])
+
+
+class LogLine(Struct, frozen=True, omit_defaults=True):
+    origin: Origin
+    text: str
+    time: float | None = None
+    """Unix time. A log that names no zone is taken to be in UTC."""
+    position: int = 0
+    """Its place in the order in which the lines were written."""
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.origin.shows(self.text)
+
+
+class RunState(StrEnum):
+    SERVING = "serving"
+    STOPPED = "stopped"
+    CRASHED = "crashed"
+    NEVER_READY = "never ready"
+    UNKNOWN = "unknown"
+    """An excerpt that shows none of these."""
+
+
+class Run(Struct, omit_defaults=True):
+    """One life of a process, as its log shows it."""
+
+    state: RunState
+    number: int = 1
+    start: LogLine | None = None
+    ready: LogLine | None = None
+    end: LogLine | None = None
+    last: LogLine | None = None
+    port: str = ""
+    """Tells a restart from the start of another server that writes to the same log."""
+    answered: int = 0
+    failed: int = 0
+    """Of its latest requests, those that were answered with 5xx."""
+    last_failure: LogLine | None = None
+
+
+class Traceback(Struct, frozen=True, omit_defaults=True):
+    exception: str
+    errno: int | None = None
+    modules: tuple[str, ...] = ()
+    """Dotted names, the outermost first."""
 
 
 class LogEvent(Struct, omit_defaults=True):
@@ -36,14 +93,23 @@ class LogEvent(Struct, omit_defaults=True):
     fields: dict[str, str] = {}
     """What the signature's pattern captured from the latest occurrence."""
     count: int = 1
-    """A lower bound: floods of one line are sampled."""
+    first_line: int = 0
     last_line: int = 0
+    """Positions in the order of writing, which differ from the file's lines in a mixed or reversed export."""
     totals: dict[str, float] = {}
     """Sums over the counted occurrences of the fields that the signature adds up."""
     recent: list[dict[str, float]] = []
     """The numbers that the signature tracks, from its latest occurrences, oldest first."""
     cleared_by: Evidence | None = None
-    """The later line that shows recovery."""
+    """The later line that shows recovery. The events that share one are one outage."""
+    time: float | None = None
+    last_time: float | None = None
+    cleared_time: float | None = None
+    sampled: bool = False
+    """Whether some occurrences were counted by their shape alone, without being read."""
+    served_since: int = 0
+    """Requests that were served after its last occurrence."""
+    traceback: Traceback | None = None
 
     @property
     def evidence(self) -> Evidence:
@@ -78,7 +144,14 @@ class Usage(Struct, omit_defaults=True):
     cap: float | None = None
     """The bound that the process was told to keep to, such as `maxmemory`."""
     life: str = ""
-    """Changes when what is measured restarts, which ends the history."""
+    """Changes when what is measured restarts."""
+    restarts: list[float] = []
+    """When it did so. The readings of earlier runs are kept."""
+    shared: float | None = None
+    """How much of the last reading is shared memory."""
+    beside_pool: float | None = None
+    """The least in use beside a cache whose pool is shared memory."""
+    expiry: Expiry | None = None
     alarmed: bool = False
     """Whether the forecast alarmed at the reading before the last."""
 

@@ -6,6 +6,8 @@ from kvdoctor.model.component import Component
 from kvdoctor.model.findings import Examined, Finding, Gap
 from kvdoctor.model.placement import Service
 from kvdoctor.model.settings import Origin, Setting
+from kvdoctor.model.traffic import ModelShape
+from kvdoctor.model.vitals import WorkloadVitals
 
 
 class ConfigFile(Struct, eq=False):
@@ -36,12 +38,17 @@ class Snapshot(Struct, kw_only=True, omit_defaults=True):
     components: list[Component] = []
     services: list[Service] = []
     config_files: list[ConfigFile] = []
+    models: list[ModelShape] = []
     gaps: list[Gap] = []
     sources: list[SourceState] = []
     findings: list[Finding] = []
     """Conclusions reached elsewhere: by a probe, or by another agent."""
     examined: list[Examined] = []
     """What was looked at elsewhere."""
+    vitals: list[WorkloadVitals] = []
+    """What was measured elsewhere."""
+    unread: list[str] = []
+    """Pods (namespace/name) and scraped targets that exist, but whose log and metrics were not read this time."""
     whole_scopes: list[str] = []
     """The clusters of which every pod was seen, so that what is not among the components does not run."""
     time: float | None = None
@@ -54,10 +61,13 @@ class Snapshot(Struct, kw_only=True, omit_defaults=True):
         self.components += other.components
         self.services += other.services
         self.config_files += other.config_files
+        self.models += other.models
         self.gaps += other.gaps
         self.sources += other.sources
         self.findings += other.findings
         self.examined += other.examined
+        self.vitals += other.vitals
+        self.unread += other.unread
         self.whole_scopes += other.whole_scopes
         self.replayed |= other.replayed
         self.thresholds |= other.thresholds

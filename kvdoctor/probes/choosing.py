@@ -1,20 +1,24 @@
 """Which round trips can be run on a live component without asking anything more of the user."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kvdoctor.collectors.urls import checked_address
-from kvdoctor.effective.addresses import REDIS_SCHEMES, Protocol
-from kvdoctor.effective.engine import Mode
-from kvdoctor.effective.scene import Scene
-from kvdoctor.model import Component, Outcome, Role, Snapshot
-from kvdoctor.options import Options
+from kvdoctor.analysis.scene import Scene
+from kvdoctor.live.urls import checked_address
+from kvdoctor.model import Component, Role
+from kvdoctor.model.options import Access
 from kvdoctor.probes.cache import probe_cache
 from kvdoctor.probes.result import ProbeResult
 from kvdoctor.probes.store import probe_store
+from kvdoctor.products.addresses import REDIS_SCHEMES
+from kvdoctor.products.base import Protocol
+from kvdoctor.products.lmcache.series import STORED_TOKENS
+from kvdoctor.products.meanings import Meaning
+from kvdoctor.products.redis.product import is_sentinel
+from kvdoctor.products.vllm.engine import Mode
 from kvdoctor.redaction import Redactor
 
 _STORE_SCHEMES = {Role.STORE: "redis", Role.LEGACY_SERVER: "lm"}
@@ -30,46 +34,50 @@ class RoundTrip(Struct, frozen=True):
     """`run()` or `run(on_leg=...)`."""
 
 
-def round_trips_for(component: Component, snapshot: Snapshot, options: Options) -> list[RoundTrip]:
+def round_trips_for(component: Component, scene: Scene, urls: Sequence[str], access: Access) -> list[RoundTrip]:
     """The round trips that exercise this component, its own first. Empty when it is not live, or did not answer.
 
-    None of them resets a cache, and none needs torch.
+    `urls` are the addresses that the user named. None of the trips resets a cache, and none needs torch.
     """
-    scene = Scene(snapshot, options)
     exercised = [component, *scene.servers(component, Protocol.REDIS), *scene.servers(component, Protocol.LEGACY)]
-    if component.role is Role.MP_SERVER and answered(component):
+    if component.role is Role.MP_SERVER and component.answered:
         engines = (each for each in scene.neighbours(component, Role.ENGINE) if _takes_prompts(each, scene))
         exercised[:1] = [each for each in engines if component in _mp_servers(each, scene)][:1]
-    return [trip for each in dict.fromkeys(exercised) if (trip := own_round_trip(each, scene))]
+    return [trip for each in dict.fromkeys(exercised) if (trip := own_round_trip(each, scene, urls, access))]
 
 
-def own_round_trip(component: Component, scene: Scene) -> RoundTrip | None:
+def own_round_trip(component: Component, scene: Scene, urls: Sequence[str], access: Access) -> RoundTrip | None:
     """The store probe for a store, and the cache probe for an engine."""
-    if component.role in _STORE_SCHEMES and answered(component):
-        return _store_trip(component, scene.options)
-    return _cache_trip(component, scene) if _takes_prompts(component, scene) else None
+    if component.role in _STORE_SCHEMES and component.answered:
+        takes_values = component.role is Role.LEGACY_SERVER or (
+            "redis" in component.pages and not is_sentinel(component)
+        )
+        return _store_trip(component, urls, access) if takes_values else None
+    return _cache_trip(component, scene, urls, access) if _takes_prompts(component, scene) else None
 
 
-def _store_trip(store: Component, options: Options) -> RoundTrip:
-    url = _url(store, _STORE_SCHEMES[store.role], options)
+def _store_trip(store: Component, urls: Sequence[str], access: Access) -> RoundTrip:
+    url = _url(store, _STORE_SCHEMES[store.role], urls)
     subject = Redactor().text(store.name)
-    description = f"Write a value to {subject}, read it back and compare it."
-    return RoundTrip("store", subject, description, partial(probe_store, url, options))
+    description = f"Write one value to {subject}, in its free room, then read it back and delete it."
+    return RoundTrip("store", subject, description, partial(probe_store, url, access))
 
 
-def _cache_trip(engine: Component, scene: Scene) -> RoundTrip:
-    options = scene.options
-    replica = _replica(engine, scene)
-    server = next(filter(answered, _mp_servers(engine, scene)), None)
-    if not all(_named_url(each, options) for each in (engine, replica, server) if each):
-        options = replace(options, token="")  # It was given for the addresses that the user named, and for no other.
+def _cache_trip(engine: Component, scene: Scene, urls: Sequence[str], access: Access) -> RoundTrip:
+    shares = (
+        engine.program != "sglang" or engine.switched_on("enable-lmcache") or engine.flag("hicache-storage-backend")
+    )
+    replica = _replica(engine, scene) if shares else None
+    server = next((each for each in _mp_servers(engine, scene) if each.answered), None)
+    if not all(_named_url(each, urls) for each in (engine, replica, server) if each):
+        access = replace(access, token="")  # It was given for the addresses that the user named, and for no other.
     run = partial(
         probe_cache,
-        _url(engine, "http", options),
-        options,
-        replica=_url(replica, "http", options) if replica else "",
+        _url(engine, "http", urls),
+        access,
+        replica=_url(replica, "http", urls) if replica else "",
         replica_may_miss=not (replica and _backends(engine, scene) & _backends(replica, scene)),
-        mp_server=_url(server, "http", options) if server else "",
+        mp_server=_url(server, "http", urls) if server else "",
     )
     subject = Redactor().text(engine.name)
     proof = "is stored, and then served to a second replica" if replica else "is stored"
@@ -87,9 +95,8 @@ def _replica(engine: Component, scene: Scene) -> Component | None:
 
 
 def _models(engine: Component, scene: Scene) -> set[str]:
-    return {
-        sample.labels.get("model_name", "") for _, sample in scene.metrics(engine).samples("vllm:num_requests_running")
-    }
+    running = scene.metrics(engine).samples(scene.metrics(engine).name(Meaning.RUNNING_REQUESTS))
+    return {sample.labels.get("model_name", "") for _, sample in running}
 
 
 def _backends(engine: Component, scene: Scene) -> set[Component]:
@@ -99,15 +106,17 @@ def _backends(engine: Component, scene: Scene) -> set[Component]:
 
 def _mp_servers(engine: Component, scene: Scene) -> list[Component]:
     """An engine known only by its address is taken to use the only MP server that there is."""
-    if scene.engine(engine).mode is Mode.IN_PROCESS or scene.metrics(engine).has("lmcache:num_stored_tokens_total"):
+    if scene.engine(engine).mode in (Mode.IN_PROCESS, Mode.NONE) or scene.metrics(engine).has(STORED_TOKENS):
         return []
     candidates = scene.servers(engine, Protocol.MP) or scene.neighbours(engine, Role.MP_SERVER)
     return candidates if len(candidates) == 1 else []
 
 
 def _takes_prompts(component: Component, scene: Scene) -> bool:
-    """Whether it is a live vLLM that should store a prompt as soon as it has computed it."""
-    if component.role is not Role.ENGINE or "vllm" not in component.pages or not answered(component):
+    """Whether it is a live engine that should store a prompt as soon as it has computed it."""
+    if component.program == "sglang" and component.answered:
+        return not component.flag("disaggregation-mode") and not component.switched_on("disable-radix-cache")
+    if component.role is not Role.ENGINE or "vllm" not in component.pages or not component.answered:
         return False
     engine = scene.engine(component)
     lazy = (connector.option("lmcache.mp.lazy_offload") for connector in engine.connectors)
@@ -115,22 +124,18 @@ def _takes_prompts(component: Component, scene: Scene) -> bool:
     return engine.mode is not Mode.NONE and not only_loads and not any(option and option.enabled for option in lazy)
 
 
-def answered(component: Component) -> bool:
-    return bool(component.contact and component.contact.outcome is Outcome.ANSWERED)
-
-
-def _url(component: Component, scheme: str, options: Options) -> str:
+def _url(component: Component, scheme: str, urls: Sequence[str]) -> str:
     """As the user wrote it, since that has the credentials; otherwise from where it was reached."""
     assert component.contact
-    if named := _named_url(component, options):
+    if named := _named_url(component, urls):
         return named
     if scheme == "http" and component.flag("ssl-certfile"):
         scheme = "https"
     return component.name if "://" in component.name else f"{scheme}://{component.contact.address}"
 
 
-def _named_url(component: Component, options: Options) -> str:
-    for url in options.urls:
+def _named_url(component: Component, urls: Sequence[str]) -> str:
+    for url in urls:
         url = url if "://" in url else f"http://{url}"
         address = checked_address(url)
         speaks_alike = (address.scheme in (*REDIS_SCHEMES, "lm")) == (component.role in _STORE_SCHEMES)

@@ -60,10 +60,10 @@ class Recorder:
         self.add(Leg(self._current, Verdict.UNPROVEN, why))
 
     def not_checked(self, what: str, why: str) -> None:
-        self.result.gaps.append(self._redactor.shown(Gap(what, why)))
+        self.result.gaps.append(self._redactor.redact(Gap(what, why)))
 
     def add(self, leg: Leg) -> None:
-        leg = self._redactor.shown(leg)
+        leg = self._redactor.redact(leg)
         self.result.legs.append(leg)
         if self._on_leg:
             self._on_leg(leg)
@@ -82,4 +82,4 @@ class Recorder:
             workload=subject,
             components=[subject],
         )
-        self.result.findings.append(self._redactor.shown(finding))
+        self.result.findings.append(self._redactor.redact(finding))

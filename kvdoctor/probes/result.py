@@ -6,7 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from kvdoctor.model import Finding, Gap
-from kvdoctor.units import format_bytes, format_number
+from kvdoctor.model.units import format_bytes, format_number
 
 
 class Verdict(StrEnum):

@@ -2,22 +2,22 @@
 
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kvdoctor.checks.round_trips import CACHE_FAILED, STORE_FAILED
-from kvdoctor.effective.scene import Scene
+from kvdoctor.analysis.scene import Scene
+from kvdoctor.checks.lifecycle.round_trips import CACHE_CHANGES_TEXT, CACHE_FAILED, STORE_FAILED
 from kvdoctor.model import Component, Gap, Snapshot
-from kvdoctor.options import Options
-from kvdoctor.probes.choosing import RoundTrip, answered, own_round_trip
+from kvdoctor.model.options import Access, Rules
+from kvdoctor.model.source import Source
+from kvdoctor.probes.choosing import RoundTrip, own_round_trip
 from kvdoctor.probes.result import ProbeResult
-from kvdoctor.source import Source
 
 RETRY_SECONDS = 60.0
 """The longest that a failure stands before it is tried again."""
-_MAY_BE_PASSING = {STORE_FAILED.id, CACHE_FAILED.id}
+_MAY_BE_PASSING = {STORE_FAILED.id, CACHE_FAILED.id, CACHE_CHANGES_TEXT.id}
 
 
 class _Latest(Struct, frozen=True):
@@ -30,10 +30,14 @@ class ScheduledProbes(Source):
 
     name = "probes"
 
-    def __init__(self, probes: Collection[str], interval: float, options: Options) -> None:
+    def __init__(
+        self, probes: Collection[str], interval: float, urls: Sequence[str], access: Access, rules: Rules
+    ) -> None:
         self._probes = probes
         self._interval = interval
-        self._options = options
+        self._urls = urls
+        self._access = access
+        self._rules = rules
         self._lock = threading.Lock()
         self._latest: dict[str, _Latest] = {}
         self._snapshot = Snapshot()
@@ -49,7 +53,7 @@ class ScheduledProbes(Source):
 
     def see(self, snapshot: Snapshot) -> None:
         """A pass does not outlive its target's silence, and a failure does not end with it."""
-        up = {component.name: answered(component) for component in snapshot.components}
+        up = {component.name: component.answered for component in snapshot.components}
         with self._lock:
             self._snapshot = snapshot
             self._latest = {
@@ -74,7 +78,7 @@ class ScheduledProbes(Source):
     def _work(self) -> None:
         while self._woken.wait() and not self._closed:
             self._woken.clear()
-            scene = Scene(self._snapshot, self._options)
+            scene = Scene(self._snapshot, self._rules)
             for component in scene.snapshot.components:
                 latest = self._latest.get(component.name)
                 if not self._closed and (not latest or latest.due <= time.monotonic()):
@@ -83,7 +87,7 @@ class ScheduledProbes(Source):
 
     def _probe(self, component: Component, scene: Scene) -> None:
         try:
-            trip = own_round_trip(component, scene)
+            trip = own_round_trip(component, scene, self._urls, self._access)
             if not trip or trip.probe not in self._probes:
                 return
             result = _confirmed(trip)
@@ -100,7 +104,7 @@ class ScheduledProbes(Source):
 
 
 def _confirmed(trip: RoundTrip) -> ProbeResult:
-    """One dropped connection must not page anyone. Changed data is believed the first time."""
+    """One dropped connection or nearly tied token must not page anyone. Changed bytes are believed at once."""
     result = trip.run()
     if result.failed and all(finding.check in _MAY_BE_PASSING for finding in result.findings):
         return trip.run()

@@ -4,34 +4,48 @@ import time
 from contextlib import closing
 
 from kvdoctor.errors import KvdoctorError
-from kvdoctor.options import Options
+from kvdoctor.model.options import Access
+from kvdoctor.model.units import KIB, format_bytes
 from kvdoctor.probes.payload import describe_difference, fresh_payload, is_intact_payload
-from kvdoctor.probes.recorder import Recorder
+from kvdoctor.probes.recorder import Recorder, Unproven
 from kvdoctor.probes.result import OnLeg, ProbeResult
 from kvdoctor.probes.stores import open_slot
 from kvdoctor.probes.stores.slot import LARGEST_VALUE, Slot
-from kvdoctor.units import KIB, format_bytes
 
 _TRIES_ON_A_SHARED_KEY = 3
+_TO_EVICT = "`kvdoctor probe store --allow-data-loss` lets it evict"
 
 
-def probe_store(target: str, options: Options, *, size: int | None = None, on_leg: OnLeg | None = None) -> ProbeResult:
-    """`target` is a redis://, rediss://, valkey:// or lm:// address, or a directory."""
+def probe_store(
+    target: str, access: Access, *, size: int | None = None, allow_data_loss: bool = False, on_leg: OnLeg | None = None
+) -> ProbeResult:
+    """`target` is a redis://, rediss://, valkey:// or lm:// address, or a directory.
+
+    Without `allow_data_loss`, the value is made smaller until the store need evict nothing for it.
+    """
     if size is not None and not KIB <= size <= LARGEST_VALUE:
         raise KvdoctorError(f"the size must be between {format_bytes(KIB)} and {format_bytes(LARGEST_VALUE)}")
-    with closing(open_slot(target, options)) as slot:
+    with closing(open_slot(target, access)) as slot:
         recorder = Recorder("store", slot.name, on_leg)
         with recorder.trip():
             recorder.begin("connect")
             began = time.perf_counter()
             slot.connect()
             recorder.passed(seconds=time.perf_counter() - began)
-            _round_trip(slot, fresh_payload(size or slot.usual_size()), recorder)
+            recorder.begin("write")
+            wanted = size or slot.usual_size()
+            room = None if allow_data_loss else slot.room()
+            if room == 0:
+                raise Unproven(f"the store is full, and any value would evict cached data; {_TO_EVICT}")
+            fitting = min(wanted, room or wanted)
+            _round_trip(slot, fresh_payload(fitting), recorder)
+            if fitting < wanted:
+                why = f"only {format_bytes(fitting)} is known to fit without evicting cached data; {_TO_EVICT}"
+                recorder.not_checked(f"a value of {format_bytes(wanted)} ({slot.name})", why)
     return recorder.result
 
 
 def _round_trip(slot: Slot, sent: bytes, recorder: Recorder) -> None:
-    recorder.begin("write")
     began = time.perf_counter()
     slot.write(sent)
     recorder.transferred(len(sent), time.perf_counter() - began)

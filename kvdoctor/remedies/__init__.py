@@ -7,15 +7,28 @@ KvdoctorError for what the user can correct. The modules behind them are importe
 from collections.abc import Sequence
 
 from kvdoctor.model import Report, Snapshot
-from kvdoctor.options import Options
-from kvdoctor.remedies.remedy import Outcome, Progress, Remedy, Result, Reversal
+from kvdoctor.remedies.options import FixOptions
+from kvdoctor.remedies.remedy import Outcome, Progress, RecordedRun, Remedy, Result, Reversal, Undone
 
-__all__ = ["Outcome", "Progress", "Remedy", "Result", "Reversal", "apply", "plan", "plan_undo", "undo"]
+__all__ = [
+    "Outcome",
+    "Progress",
+    "RecordedRun",
+    "Remedy",
+    "Result",
+    "Reversal",
+    "Undone",
+    "apply",
+    "plan",
+    "plan_undo",
+    "runs",
+    "undo",
+]
 
 DEFAULT_WAIT = 900.0
 
 
-def plan(snapshot: Snapshot, report: Report, options: Options) -> list[Remedy]:
+def plan(snapshot: Snapshot, report: Report, options: FixOptions) -> list[Remedy]:
     """A remedy for each finding of the report that has a change, and for each other root cause. Changes nothing.
 
     Any subset of them can be applied. To plan for one finding, pass a report that holds only that one.
@@ -27,7 +40,7 @@ def plan(snapshot: Snapshot, report: Report, options: Options) -> list[Remedy]:
 
 def apply(
     remedies: Sequence[Remedy],
-    options: Options,
+    options: FixOptions,
     *,
     allow_data_loss: bool = False,
     verify_gpu: bool = False,
@@ -43,15 +56,26 @@ def apply(
     return Run(options, allow_data_loss, verify_gpu, wait, progress or (lambda _: None)).apply(remedies)
 
 
-def plan_undo(options: Options | None = None) -> Reversal:
-    """What undoing the last `apply` would change. Raises if there is none, or a target has changed since."""
-    from kvdoctor.remedies.undoing import describe_undo
+def runs(options: FixOptions) -> list[RecordedRun]:
+    """The journal's runs that changed the named sources, the newest first."""
+    from kvdoctor.remedies.undoing import recorded_runs
 
-    return describe_undo(options or Options())
+    return recorded_runs(options)
 
 
-def undo(options: Options | None = None, *, allow_data_loss: bool = False) -> list[str]:
-    """Reverse the last `apply` exactly, and say what was restored. `options` gives only the token and time-outs."""
-    from kvdoctor.remedies.undoing import undo_last
+def plan_undo(options: FixOptions, *, run: int | None = None, pass_blocked: bool = False) -> Reversal:
+    """What undoing this run, or else the last one, would change among the named sources. Changes nothing.
 
-    return undo_last(options or Options(), allow_data_loss)
+    With `pass_blocked`, a run of which nothing can be restored gives way to the one before it. That is for a caller
+    who asks the user, since the earlier run may be another deployment's.
+    """
+    from kvdoctor.remedies.undoing import choose_undo
+
+    return choose_undo(options, run, pass_blocked)
+
+
+def undo(reversal: Reversal, *, allow_data_loss: bool = False) -> Undone:
+    """Make exactly the changes that were planned. A target that has changed since is left alone."""
+    from kvdoctor.remedies import undoing
+
+    return undoing.undo(reversal, allow_data_loss)

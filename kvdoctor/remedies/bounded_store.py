@@ -2,14 +2,15 @@
 
 import json
 import re
+import shlex
 
 import yaml
 
-from kvdoctor.effective.addresses import Protocol
-from kvdoctor.effective.scene import Scene
+from kvdoctor.analysis.scene import Scene
 from kvdoctor.model import Component, Platform
-from kvdoctor.units import GIB, MIB
-from kvdoctor.versions import within
+from kvdoctor.model.units import GIB, MIB
+from kvdoctor.model.versions import within
+from kvdoctor.products.base import Protocol
 
 _IMAGE = "redis:7.4"
 _PORT = 6379
@@ -53,7 +54,7 @@ def _recompute(engines: list[Component], scene: Scene) -> list[str]:
         return []
     transfer = scene.engine(engines[0]).transfer if engines else None
     whole = (transfer or {"kv_connector": "LMCacheConnectorV1", "kv_role": "kv_both"}) | policy
-    flag = f"--kv-transfer-config '{json.dumps(whole, separators=(',', ':'))}'"
+    flag = shlex.join(["--kv-transfer-config", json.dumps(whole, separators=(",", ":"))])
     return [f"From vLLM 0.13, set kv_load_failure_policy: recompute so that an eviction fails no request: {flag}"]
 
 

@@ -8,24 +8,24 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from kvdoctor.collectors.kube.api import KubeApi
 from kvdoctor.errors import InputError
+from kvdoctor.inputs.intake import Intake
+from kvdoctor.inputs.joining.assembly import assemble
+from kvdoctor.inputs.kubernetes.objects import read_objects
+from kvdoctor.live.kube.api import KubeApi
 from kvdoctor.model import Action, Change, Component, Controller, Origin, Snapshot
-from kvdoctor.options import Options
-from kvdoctor.readers.assembly import assemble
-from kvdoctor.readers.intake import Intake
-from kvdoctor.readers.kubernetes.objects import read_objects
-from kvdoctor.readers.yaml_text import parse_trees
 from kvdoctor.remedies.case import Case
 from kvdoctor.remedies.declared_edits import DeclaredEdits
 from kvdoctor.remedies.editing.editor import Edits, Workspace
 from kvdoctor.remedies.editing.intent import Intent, intent_of
 from kvdoctor.remedies.live_checks import LiveCheck
+from kvdoctor.remedies.options import FixOptions
 from kvdoctor.remedies.owners import steps_for_owner
-from kvdoctor.remedies.rollouts import Rollout
+from kvdoctor.remedies.rollouts import Rollout, cost_of_rollout
 from kvdoctor.remedies.targets import Step
 from kvdoctor.remedies.targets.workloads import PodTemplate, Restart, Workload
 from kvdoctor.remedies.work import NoSafeChange, Work
+from kvdoctor.syntax.yaml_text import parse_trees
 
 _PATCHABLE = ("Deployment", "StatefulSet", "DaemonSet")
 W = TypeVar("W", bound=Workload)
@@ -34,14 +34,14 @@ W = TypeVar("W", bound=Workload)
 class Template(Workspace):
     """A workload as a manifest, so that it is edited and read back just as a file is."""
 
-    def __init__(self, target: PodTemplate, component: Component, options: Options) -> None:
+    def __init__(self, target: PodTemplate, component: Component, options: FixOptions) -> None:
         self.target = target
         self._component = component
         self._options = options
         self.refresh()
 
     def refresh(self) -> None:
-        with self.target.connected(self._options) as api:
+        with self.target.connected(self._options.access) as api:
             self.workload = self.target.fetch(api)
         metadata = {"name": self.target.workload, "namespace": self.target.namespace}
         manifest = {"kind": self.target.workload_kind, "metadata": metadata, "spec": self.workload["spec"]}
@@ -51,12 +51,12 @@ class Template(Workspace):
         return self._text
 
     def read(self, edits: Edits) -> Snapshot:
-        intake, name = Intake(self._options), self.target.name
+        intake, name = Intake(self._options.assumptions), self.target.name
         try:
             read_objects(parse_trees(edits.get(name, self._text), name), self._component.scope, intake)
         except InputError as error:
             intake.skip(name, str(error))
-        snapshot = assemble(intake.snapshot, self._options)
+        snapshot = assemble(intake.snapshot, self._options.assumptions)
         for component in snapshot.components:
             component.versions = self._component.versions | component.versions
         return snapshot
@@ -76,15 +76,16 @@ class Template(Workspace):
 
 class _WorkloadWork(Work):
     rolls_out = True
-    cost = "Its pods are replaced, and each loses its local cache. A rolling update needs room for one more pod."
 
     def __init__(self, case: Case, component: Component, target: Workload) -> None:
         super().__init__(case)
         self._component = component
         self._target = target
+        with target.connected(case.options.access) as api:
+            self.cost = cost_of_rollout(target.fetch(api))
 
     def prepare(self) -> None:
-        self._rollout = Rollout(self._target, self.case.options)
+        self._rollout = Rollout(self._target, self.case.options.access)
         self.live = not self._rollout.why_none
         self._check = LiveCheck(self.case, {self._component.workload}) if self.live else None
 
@@ -136,7 +137,7 @@ class RestartWork(_WorkloadWork):
         self.steps = self.plan()
 
     def plan(self) -> list[Step]:
-        before = self._restart.read(self.case.options)
+        before = self._restart.read(self.case.options.access)
         return [Step(self._restart, before, self._now)] if before < self._now else []
 
 
@@ -157,8 +158,8 @@ def _controller_of(component: Component) -> Controller:
     return controller
 
 
-def _target(kind: type[W], controller: Controller, options: Options) -> W:
+def _target(kind: type[W], controller: Controller, options: FixOptions) -> W:
     """The context is named outright, so that undo finds the cluster after the current context has changed."""
-    with closing(KubeApi(options)) as api:
+    with closing(KubeApi(options.access.timeout, options.cluster.context, options.cluster.namespace)) as api:
         context = "" if api.in_cluster else api.context
     return kind(context, controller.kind, controller.namespace, controller.name, controller.uid)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 
 from kvdoctor.redaction import Redactor
+from kvdoctor.remedies.patches import common_length
 from kvdoctor.remedies.targets import Step
 
 _CONTEXT_LINES = 2
@@ -29,16 +30,11 @@ def _diff(step: Step, redactor: Redactor) -> Iterator[str]:
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[list[tuple[str, int, int, int, int]]]:
     """Without the common start and end, since difflib is slow and wayward where lines repeat."""
-    start = max(0, _common_length(old, new) - _CONTEXT_LINES)
-    end = max(0, _common_length(old[start:][::-1], new[start:][::-1]) - 2 * _CONTEXT_LINES)
+    start = max(0, common_length(old, new) - _CONTEXT_LINES)
+    end = max(0, common_length(old[start:][::-1], new[start:][::-1]) - 2 * _CONTEXT_LINES)
     matcher = SequenceMatcher(None, old[start : len(old) - end], new[start : len(new) - end], autojunk=False)
     for hunk in matcher.get_grouped_opcodes(_CONTEXT_LINES):
         yield [(kind, a + start, b + start, c + start, d + start) for kind, a, b, c, d in hunk]
-
-
-def _common_length(first: list[str], second: list[str]) -> int:
-    pairs = zip(first, second, strict=False)
-    return next((index for index, (one, other) in enumerate(pairs) if one != other), min(len(first), len(second)))
 
 
 def _lines(text: str) -> list[str]:

@@ -3,15 +3,11 @@
 import time
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
+from kvdoctor.analysis.scene import Scene
 from kvdoctor.diagnosis import diagnose
-from kvdoctor.model import Finding, Outcome, Report, Severity, Snapshot
-from kvdoctor.observer import Observer
-from kvdoctor.pipeline import check
+from kvdoctor.model import Finding, Report, Severity, Snapshot
 from kvdoctor.remedies.case import Case
 from kvdoctor.remedies.work import NotCured
-from kvdoctor.sources import open_sources
 
 _WINDOW = 1.0
 _SETTLING = 12.0
@@ -23,20 +19,21 @@ class LiveCheck:
 
     def __init__(self, case: Case, workloads: set[str]) -> None:
         self._finding = case.finding
-        self._options = replace(case.options, paths=())
+        self._options = case.options
         self._workloads = workloads
-        self._known = {finding.id for finding in check(self._options).findings}
+        with self._options.open_live_sources() as observe:
+            self._known = {finding.id for finding in diagnose(observe(), self._options.rules).findings}
 
     def verify(self, wait: float, progress: Callable[[str], None]) -> list[str]:
         """Raises NotCured."""
         progress("Diagnosing again")
         deadline = time.monotonic() + min(wait, _SETTLING)
-        with Observer(open_sources(self._options), self._options) as observer:
-            observer.observe()
+        with self._options.open_live_sources() as observe:
+            observe()
             while True:
                 time.sleep(_WINDOW)
-                snapshot = observer.observe()
-                report = diagnose(snapshot, self._options)
+                snapshot = observe()
+                report = diagnose(snapshot, self._options.rules)
                 objection = self._objection(snapshot, report)
                 if not objection:
                     break
@@ -46,11 +43,7 @@ class LiveCheck:
         return [proof, *self._round_trips(snapshot, report, progress)]
 
     def _objection(self, snapshot: Snapshot, report: Report) -> str:
-        answering = {
-            each.workload
-            for each in snapshot.components
-            if not each.contact or each.contact.outcome is Outcome.ANSWERED
-        }
+        answering = {each.workload for each in snapshot.components if not each.contact or each.answered}
         if silent := self._workloads - answering:
             return f"{min(silent)} can no longer be examined"
         for finding in report.findings:
@@ -67,7 +60,8 @@ class LiveCheck:
         from kvdoctor.probes import round_trips_for
 
         changed = {each.workload: each for each in snapshot.components if each.workload in self._workloads}
-        trips = [trip for each in changed.values() for trip in round_trips_for(each, snapshot, self._options)]
+        scene, named, access = Scene(snapshot, self._options.rules), self._options.urls, self._options.access
+        trips = [trip for each in changed.values() for trip in round_trips_for(each, scene, named, access)]
         other_fault = next(filter(self._is_critical_here, report.findings), None)
         proofs = []
         for trip in trips:
@@ -78,5 +72,7 @@ class LiveCheck:
             if result.failed and other_fault:
                 proofs.append(f"{name} still fails, and {other_fault.check} is still there")
             else:
-                proofs.append(f"{name} {'passed' if result.passed else 'proved nothing'}")
+                proofs.append(
+                    f"{name} passed: {', '.join(result.proven)}" if result.passed else f"{name} proved nothing"
+                )
         return proofs or ["no round trip was run, since no address of it was reached"]

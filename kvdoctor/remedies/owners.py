@@ -1,10 +1,11 @@
 """Who would revert a change to a live object, and what to change there instead."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
-from kvdoctor.collectors.kube.api import Json
+from kvdoctor.inputs.charts.production_stack import LMCACHE_VARIABLES
+from kvdoctor.live.kube.api import Json
 from kvdoctor.model import Action, Controller, Manager
-from kvdoctor.readers.production_stack import LMCACHE_VARIABLES
 from kvdoctor.remedies.editing.intent import Intent
 
 _CHART_KEYS = {variable: key for key, variable in LMCACHE_VARIABLES.items()} | {
@@ -28,7 +29,7 @@ def steps_for_owner(controller: Controller, workload: Json, intents: Sequence[In
     values = _chart_values(intents) if labels.get("helm.sh/chart", "").startswith("vllm-stack") else ()
     if manager is not Manager.HELM:
         return [f"{manager} would revert a patch of {name}. Make the change below in the source of {owner}.", *values]
-    command = f"helm get values {owner or 'RELEASE'} -n {controller.namespace} -o yaml"
+    command = shlex.join(["helm", "get", "values", owner or "RELEASE", "-n", controller.namespace, "-o", "yaml"])
     return [
         f"Helm's next upgrade would revert a patch of {name}. Make the change below in its values (`{command}`).",
         *values,

@@ -1,19 +1,19 @@
 """Deciding how each finding's changes can be made: in a file, in a cluster, on a server, or by hand."""
 
 from collections import defaultdict
-from collections.abc import Hashable
 from functools import partial
 
-from kvdoctor.effective.scene import Scene
+from kvdoctor.analysis.scene import Scene
 from kvdoctor.errors import KvdoctorError
-from kvdoctor.model import Action, Change, Component, Finding, Report, Snapshot
-from kvdoctor.options import Options
+from kvdoctor.model import Action, Change, Component, Report, Snapshot
+from kvdoctor.model.units import format_bytes
 from kvdoctor.redaction import Redactor
-from kvdoctor.remedies.case import Baseline, Case
+from kvdoctor.remedies.case import Case
 from kvdoctor.remedies.diffs import diff_of
+from kvdoctor.remedies.file_work import Files, FileWork, plan_together
+from kvdoctor.remedies.options import FixOptions
 from kvdoctor.remedies.remedy import Remedy
 from kvdoctor.remedies.work import NoSafeChange, Work
-from kvdoctor.units import format_bytes
 
 _SERVER_CALLS = (Action.SET_STORE_CONFIG, Action.SET_QUOTA)
 _TITLES = {
@@ -35,11 +35,11 @@ _TITLES = {
 
 
 class Planner:
-    def __init__(self, snapshot: Snapshot, options: Options) -> None:
+    def __init__(self, snapshot: Snapshot, options: FixOptions) -> None:
         self._snapshot = snapshot
         self._options = options
         self._redactor = Redactor(snapshot)
-        self._baselines: dict[Hashable, Baseline] = {}
+        self._files = Files(options)
         self._by_name: dict[str, list[Component]] = defaultdict(list)
         for component in snapshot.components:
             self._by_name[self._redactor.text(component.name)].append(component)
@@ -47,14 +47,28 @@ class Planner:
     def remedies(self, report: Report) -> list[Remedy]:
         """A symptom that asks for nothing more than its cause does goes when that is cured."""
         asked = {each.id: {(change.action, change.name) for change in each.changes} for each in report.findings}
-        return [
-            self._remedy(finding)
+        cases = [
+            Case(finding, self._snapshot, self._options, self._redactor, self._by_name)
             for finding in report.findings
             if finding.caused_by not in asked or asked[finding.id] - asked[finding.caused_by]
         ]
+        works = [self._attempt(case) for case in cases]
+        plan_together([work for work in works if isinstance(work, FileWork)], self._files)
+        return [self._remedy(case, work) for case, work in zip(cases, works, strict=True)]
 
-    def _remedy(self, finding: Finding) -> Remedy:
-        case = Case(finding, self._snapshot, self._options, self._redactor, self._by_name, self._baselines)
+    def _attempt(self, case: Case) -> Work | str:
+        """The work, or why there is none."""
+        actions = {change.action for change in case.finding.changes}
+        if not actions or Action.REPLACE_LEGACY_SERVER in actions:
+            return "the server is not among the inputs"
+        try:
+            return self._work(case)
+        except Exception as error:  # One remedy that cannot be planned must not cost the user the others.
+            is_expected = isinstance(error, KvdoctorError)
+            return str(error) if is_expected else f"planning it raised {type(error).__name__}: {error}"
+
+    def _remedy(self, case: Case, work: Work | str) -> Remedy:
+        finding = case.finding
         title = self._redactor.text(_title(finding.changes)) if finding.changes else finding.summary
         remedy = partial(Remedy, finding=finding.id, check=finding.check, subject=finding.subject, title=title)
         if not finding.changes:
@@ -64,21 +78,22 @@ class Planner:
             if change.action is Action.REPLACE_LEGACY_SERVER and (servers := case.components(change)):
                 from kvdoctor.remedies.bounded_store import replacement
 
-                steps, manifests = replacement(servers[0], Scene(self._snapshot, self._options))
+                steps, manifests = replacement(servers[0], Scene(self._snapshot, self._options.rules))
                 return remedy(
                     cost="The engines restart, and what the old server holds is lost.",
                     loses_data=True,
-                    manual=self._redactor.shown(steps),
+                    manual=self._redactor.redact(steps),
                     manifests="\n".join(map(self._redactor.text, manifests.splitlines())),
                 )
-        try:
-            work = self._work(case)
-        except Exception as error:  # One remedy that cannot be planned must not cost the user the others.
-            why = error if isinstance(error, KvdoctorError) else f"planning it raised {type(error).__name__}: {error}"
-            return remedy(manual=[finding.fix, self._redactor.text(f"kvdoctor cannot do this for you: {why}.")])
+        if isinstance(work, FileWork) and work.obstacle:
+            work = work.obstacle
+        if isinstance(work, str):
+            return remedy(
+                manual=[finding.fix, self._redactor.text(f"kvdoctor cannot do this for you: {work.rstrip('.')}.")]
+            )
         remedy = partial(remedy, diff=diff_of(work.steps, self._redactor), cost=work.cost, loses_data=work.loses_data)
         if steps := work.handed_over():
-            return remedy(manual=[finding.fix, *self._redactor.shown(steps)])
+            return remedy(manual=[finding.fix, *self._redactor.redact(steps)])
         return remedy(work=work)
 
     def _work(self, case: Case) -> Work:
@@ -102,9 +117,7 @@ class Planner:
             raise NoSafeChange("it restarts only workloads in a cluster, named with --kube")
         if not self._options.paths:
             raise NoSafeChange("name the file that starts it")
-        from kvdoctor.remedies.file_work import FileWork
-
-        return FileWork(case, edits)
+        return FileWork(case, edits, self._files)
 
     def _is_reached(self, component: Component) -> bool:
         """A replayed bundle names servers too, and fixing files opens no socket."""

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 
-from kvdoctor.collectors.kube.api import Json, KubeApi
-from kvdoctor.options import Options
-from kvdoctor.remedies.targets.workloads import Workload
+from kvdoctor.live.kube.api import Json
+from kvdoctor.model.options import Access
+from kvdoctor.model.units import format_duration
+from kvdoctor.remedies.targets.workloads import Workload, is_ready, pods_of
 from kvdoctor.remedies.work import NotCured
-from kvdoctor.units import format_duration
 
 _PAUSE = 1.0
 _STUCK = ("CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
@@ -16,12 +16,12 @@ _STUCK = ("CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName", "CreateCon
 class Rollout:
     """Make it before the change, so that it can tell the new pods from the old."""
 
-    def __init__(self, target: Workload, options: Options) -> None:
+    def __init__(self, target: Workload, access: Access) -> None:
         self._target = target
-        self._options = options
-        with target.connected(options) as api:
+        self._access = access
+        with target.connected(access) as api:
             workload = target.fetch(api)
-            pods = _pods(api, workload)
+            pods = pods_of(api, workload)
         self._old = {pod["metadata"]["uid"] for pod in pods}
         self.why_none = _why_no_rollout(workload, pods)
         """Why no new pod can be expected to start, if that is so."""
@@ -29,14 +29,14 @@ class Rollout:
     def wait(self, seconds: float, progress: Callable[[str], None]) -> str:
         """Raises NotCured."""
         deadline, told = time.monotonic() + seconds, ""
-        with self._target.connected(self._options) as api:
+        with self._target.connected(self._access) as api:
             while True:
                 workload = self._target.fetch(api)
-                pods = _pods(api, workload)
+                pods = pods_of(api, workload)
                 new = [pod for pod in pods if pod["metadata"]["uid"] not in self._old]
                 if failure := next(filter(None, map(_failure, new)), ""):
                     raise NotCured(failure)
-                ready, wanted = sum(map(_is_ready, new)), _wanted(workload)
+                ready, wanted = sum(map(is_ready, new)), _wanted(workload)
                 state = f"{ready} of {wanted} new pods of {self._target.name} are ready"
                 if ready >= wanted and len(new) == len(pods):
                     return state
@@ -47,20 +47,23 @@ class Rollout:
                 time.sleep(_PAUSE)
 
 
-def _pods(api: KubeApi, workload: Json) -> list[Json]:
-    """Those that are not on their way out."""
-    selector = workload["spec"]["selector"]
-    terms = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
-    for term in selector.get("matchExpressions", []):
-        key, values = term["key"], ",".join(term.get("values", []))
-        forms = {"In": f"{key} in ({values})", "NotIn": f"{key} notin ({values})", "Exists": key}
-        terms.append(forms.get(term["operator"], f"!{key}"))
-    path = f"/api/v1/namespaces/{workload['metadata']['namespace']}/pods"
-    return [
-        pod
-        for pod in api.get(path, {"labelSelector": ",".join(terms)})["items"]
-        if "deletionTimestamp" not in pod["metadata"] and pod["status"].get("phase") not in ("Failed", "Succeeded")
-    ]
+def cost_of_rollout(workload: Json) -> str:
+    spec, wanted = workload["spec"], _wanted(workload)
+    strategy = spec.get("strategy") or spec.get("updateStrategy", {})
+    rolling = strategy.get("rollingUpdate", {})
+    # The API server fills in a Deployment's limits. Those of a StatefulSet and a DaemonSet default to these.
+    surge, unavailable = str(rolling.get("maxSurge", 0)), str(rolling.get("maxUnavailable", 1))
+    at_once = int(unavailable[:-1]) * wanted // 100 if unavailable.endswith("%") else int(unavailable)
+    has_surge = surge not in ("0", "0%")
+    if strategy.get("type") == "OnDelete":
+        return "Each pod takes the change, and loses its local cache, only when you delete it."
+    if wanted and (strategy.get("type") == "Recreate" or max(at_once, not has_surge) >= wanted):
+        return (
+            "An outage: its update strategy stops every pod before a new one is ready. "
+            "Each loses its local cache, and a rollback or an undo is another outage."
+        )
+    how = "A rolling update needs room for one more pod." if has_surge else "Each stops before its successor starts."
+    return f"Its pods are replaced, and each loses its local cache. {how}"
 
 
 def _why_no_rollout(workload: Json, pods: list[Json]) -> str:
@@ -70,16 +73,12 @@ def _why_no_rollout(workload: Json, pods: list[Json]) -> str:
         return "its rollout is paused"
     if strategy.get("type") == "OnDelete" or strategy.get("rollingUpdate", {}).get("partition"):
         return "its update strategy does not replace all pods by itself"
-    has_run = any(pod["status"].get("containerStatuses") or _is_ready(pod) for pod in pods)
+    has_run = any(pod["status"].get("containerStatuses") or is_ready(pod) for pod in pods)
     return "" if has_run else "none of its pods had started before the change"
 
 
 def _wanted(workload: Json) -> int:
     return int(workload["spec"].get("replicas", workload["status"].get("desiredNumberScheduled", 1)))
-
-
-def _is_ready(pod: Json) -> bool:
-    return any(each["type"] == "Ready" and each["status"] == "True" for each in pod["status"].get("conditions", []))
 
 
 def _failure(pod: Json) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from urllib.parse import urlsplit, urlunsplit
 
-from kvdoctor.collectors.urls import url_source
+from kvdoctor.live.urls import url_source
 from kvdoctor.model import Action, Change, Component
 from kvdoctor.remedies.case import Case
 from kvdoctor.remedies.live_checks import LiveCheck
@@ -34,11 +34,11 @@ class ServerWork(Work):
         self.loses_data = any(step.target.loses_data(step.before, step.after) for step in self.steps)
 
     def plan(self) -> list[Step]:
-        options, steps = self.case.options, []
+        access, steps = self.case.options.access, []
         for change, server in self._changes:
             target = self._target(change, server)
-            before = target.read(options)
-            after = target.rehearse(before, change.value, options)
+            before = target.read(access)
+            after = target.rehearse(before, change.value, access)
             if after != before:
                 steps.append(Step(target, before, after))
         return steps
@@ -52,19 +52,19 @@ class ServerWork(Work):
     def _target(self, change: Change, server: Component) -> RedisParameter | Quota:
         named = self._as_named(server)
         if change.action is Action.SET_STORE_CONFIG:
-            return RedisParameter(named or server.name, change.name)
+            return RedisParameter(named, change.name)
         page = server.pages.get("quota")
         if not page:
             raise NoSafeChange(f"{server.name} serves no list of quotas")
         address = urlsplit(server.name)
-        base = urlunsplit(address._replace(netloc=urlsplit(named).netloc)) if named else server.name
-        return Quota(base, page[-1].origin.source.removeprefix(server.name), change.name, bool(named))
+        base = urlunsplit(address._replace(netloc=urlsplit(named).netloc))
+        return Quota(base, page[-1].origin.source.removeprefix(server.name), change.name, named=True)
 
     def _as_named(self, server: Component) -> str:
-        """The address as the user gave it, with its credentials. Empty for one that was followed."""
+        """The address as the user gave it, with its credentials. Raises NoSafeChange for one that was followed."""
         for url in self.case.options.urls:
-            source = url_source(url, self.case.options)
+            source = url_source(url, self.case.options.access)
             source.close()
             if source.name == server.name:
                 return url if "://" in url else f"http://{url}"
-        return ""
+        raise NoSafeChange(f"{server.name} was only found in a setting; to have it changed, name it with --url")

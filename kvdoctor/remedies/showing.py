@@ -4,7 +4,7 @@ import textwrap
 
 from click import style
 
-from kvdoctor.remedies.remedy import Outcome, Remedy, Result
+from kvdoctor.remedies.remedy import Outcome, RecordedRun, Remedy, Result, Reversal
 
 _INDENT = "   "
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -13,6 +13,7 @@ _OUTCOMES = {
     Outcome.NEEDS_RESTART: ("Changed, needs a restart", "green"),
     Outcome.SKIPPED: ("Not applied", "yellow"),
     Outcome.ROLLED_BACK: ("Verification failed, rolled back", "red"),
+    Outcome.REVERTED_WITH_LOSS: ("Verification failed, setting restored, cached data lost", "red"),
     Outcome.FAILED: ("Failed, not rolled back", "red"),
 }
 
@@ -36,6 +37,18 @@ def result_text(result: Result) -> str:
     words, colour = _OUTCOMES[result.outcome]
     heading = f"{style(words, fg=colour, bold=True)}: {result.remedy.title} ({result.remedy.subject})"
     return "\n".join([heading, *(f"{_INDENT}- {detail}" for detail in result.details)])
+
+
+def reversal_text(reversal: Reversal) -> str:
+    heading = style(f"Undoing run {reversal.run} of {reversal.applied}, on:", bold=True)
+    lines = [heading, *(_INDENT + name for name in reversal.targets)]
+    lines += [f"Cannot be restored now: {why}." for why in reversal.blocked]
+    return "\n".join(filter(None, [*lines, diff_text(reversal.diff), *reversal.notes]))
+
+
+def run_text(run: RecordedRun) -> str:
+    heading = style(f"Run {run.number}  {run.applied}".rstrip(), bold=True)
+    return "\n".join([heading, *(_INDENT + name for name in run.targets)])
 
 
 def diff_text(diff: str) -> str:

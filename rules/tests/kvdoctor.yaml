@@ -167,3 +167,61 @@ tests:
     input_series: []
     promql_expr_test:
       - {expr: *down, eval_time: 15m, exp_samples: [{labels: '{alertname="KvdoctorDown"}', value: 1}]}
+
+  - name: an agent stays down until it is back, or is no longer a target
+    interval: 1m
+    input_series:
+      - {series: 'up{job="back",instance="a"}', values: 1 1 0x900 1x30}
+      - {series: 'kvdoctor_build_info{job="back",instance="a"}', values: 1 1 stale _x900 1x30}
+      - {series: 'up{job="removed",instance="a"}', values: 1 1 0x900 stale}
+      - {series: 'kvdoctor_build_info{job="removed",instance="a"}', values: 1 1 stale}
+      - {series: 'kvdoctor_last_cycle_timestamp_seconds{job="k",instance="b"}', values: 0+60x930}
+    promql_expr_test:
+      - expr: *down
+        eval_time: 15h
+        exp_samples:
+          - {labels: '{alertname="KvdoctorDown",job="back"}', value: 1}
+          - {labels: '{alertname="KvdoctorDown",job="removed"}', value: 1}
+      - {expr: *down, eval_time: 15h5m, exp_samples: []}
+
+  - name: neither a failed scrape nor a restart of the agent resolves a finding, and its cure does
+    interval: 1m
+    input_series:
+      - {series: 'up{job="k",instance="a"}', values: 1x9 0 1x4 0x9 1x15}
+      - {series: 'kvdoctor_cycles_total{job="k",instance="a"}', values: 5x9 stale 5x4 stale _x9 0 5x14}
+      - {series: 'kvdoctor_finding{job="k",instance="a",workload="w",check="c",severity="critical",root="true"}', values: 1x9 stale 1x4 stale _x10 1x4 stale}
+      - {series: 'kvdoctor_finding{job="k",instance="a",workload="w",check="d",severity="warning",root="true"}', values: 1x9 stale 1x4 stale _x10 1x4 stale}
+    promql_expr_test:
+      - expr: sum by (alertname) (count_over_time(ALERTS{alertstate="firing", alertname!="KvdoctorDown"}[24m30s]))
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="KvdoctorCritical"}', value: 25}
+          - {labels: '{alertname="KvdoctorWarning"}', value: 25}
+      - {expr: *firing, eval_time: 34m, exp_samples: []}
+
+  - name: a failed scrape does not resolve an exhaustion, or page for its cause
+    interval: 1m
+    input_series:
+      - {series: 'up{job="k",instance="a"}', values: 1x9 0 1x5}
+      - {series: 'kvdoctor_memory_exhaustion_seconds{job="k",instance="a",workload="w",resource="host_memory"}', values: 900x9 stale 900x5}
+      - {series: 'kvdoctor_finding{job="k",instance="a",workload="w",check="c",severity="critical",root="true"}', values: 1x9 stale 1x5}
+      - {series: 'kvdoctor_finding{job="k",instance="a",workload="w",check="memory-exhaustion-forecast",severity="critical",root="false"}', values: 1x9 stale 1x5}
+      - {series: 'kvdoctor_finding_symptom{job="k",instance="a",workload="w",check="c",symptom="memory-exhaustion-forecast"}', values: 1x9 stale 1x5}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertname!="KvdoctorDown"})
+        eval_time: 10m
+        exp_samples: [{labels: '{alertname="KvdoctorOOMSoon"}', value: 1}]
+
+  - name: a source that is down one scrape in three alerts, and one with a short outage or a rare miss does not
+    interval: 1m
+    input_series:
+      - {series: 'kvdoctor_source_up{job="k",instance="a",source="flapping"}', values: 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1x10}
+      - {series: 'kvdoctor_status{job="k",instance="a",status="unknown"}', values: 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0x10}
+      - {series: 'kvdoctor_source_up{job="k",instance="a",source="restarted"}', values: 1x14 0x7 1x17}
+      - {series: 'kvdoctor_source_up{job="k",instance="a",source="rare"}', values: 1x8 0 1x8 0 1x8 0 1x10}
+    promql_expr_test:
+      - expr: group by (source) (count_over_time(ALERTS{alertstate="firing", alertname="KvdoctorSourceDown"}[40m]))
+        eval_time: 40m
+        exp_samples: [{labels: '{source="flapping"}', value: 1}]
+      - {expr: *firing, eval_time: 29m, exp_samples: [{labels: '{alertname="KvdoctorSourceDown"}', value: 1}]}
+      - {expr: *firing, eval_time: 36m, exp_samples: []}

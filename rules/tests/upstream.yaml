@@ -63,3 +63,54 @@ tests:
       - {series: 'vllm:external_prefix_cache_hits_total{job="idle"}', values: 0+5000x10 50000x60}
     promql_expr_test:
       - {expr: *firing, eval_time: 65m, exp_samples: [{labels: '{alertname="VllmExternalCacheHitsStopped",job="broken"}', value: 1}]}
+
+  - name: hit rate
+    interval: 1m
+    input_series:
+      - {series: 'vllm:request_success_total{job="broken"}', values: 0+10x150}
+      - {series: 'vllm:prefix_cache_queries_total{job="broken"}', values: 0+10000x150}
+      - {series: 'vllm:prefix_cache_hits_total{job="broken"}', values: 0+8000x100 800000+1000x50}
+      - {series: 'vllm:request_success_total{job="moved"}', values: 0+10x150}
+      - {series: 'vllm:prefix_cache_queries_total{job="moved"}', values: 0+10000x150}
+      - {series: 'vllm:prefix_cache_hits_total{job="moved"}', values: 0+8000x100 800000+1000x50}
+      - {series: 'vllm:external_prefix_cache_hits_total{job="moved"}', values: 0x100 0+7000x50}
+      - {series: 'vllm:request_success_total{job="quiet"}', values: 0+10x100 1000+1x50}
+      - {series: 'vllm:prefix_cache_queries_total{job="quiet"}', values: 0+10000x100 1000000+1000x50}
+      - {series: 'vllm:prefix_cache_hits_total{job="quiet"}', values: 0+8000x100 800000x50}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 140m, exp_samples: [{labels: '{alertname="VllmHitRateFell",job="broken"}', value: 1}]}
+
+  - name: lookup time
+    interval: 1m
+    input_series:
+      - {series: 'vllm:lmcache_mp_lookup_duration_seconds_count{job="broken"}', values: 0+100x150}
+      - {series: 'vllm:lmcache_mp_lookup_duration_seconds_sum{job="broken"}', values: 0+2x100 200+100x50}
+      - {series: 'vllm:lmcache_mp_lookup_duration_seconds_count{job="long-prompts"}', values: 0+100x150}
+      - {series: 'vllm:lmcache_mp_lookup_duration_seconds_sum{job="long-prompts"}', values: 0+60x150}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 140m, exp_samples: [{labels: '{alertname="LMCacheLookupsSlow",job="broken"}', value: 1}]}
+
+  - name: SGLang's hit rate
+    interval: 1m
+    input_series:
+      - {series: 'sglang:num_requests_total{job="broken"}', values: 0+10x150}
+      - {series: 'sglang:prompt_tokens_total{job="broken"}', values: 0+10000x150}
+      - {series: 'sglang:cached_tokens_total{job="broken",cache_source="device"}', values: 0+8000x100}
+      - {series: 'sglang:num_requests_total{job="moved"}', values: 0+10x150}
+      - {series: 'sglang:prompt_tokens_total{job="moved"}', values: 0+10000x150}
+      - {series: 'sglang:cached_tokens_total{job="moved",cache_source="device"}', values: 0+8000x100 800000+1000x50}
+      - {series: 'sglang:cached_tokens_total{job="moved",cache_source="host"}', values: 0x100 0+7000x50}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 140m, exp_samples: [{labels: '{alertname="SglangHitRateFell",job="broken"}', value: 1}]}
+
+  - name: Mooncake's puts
+    interval: 1m
+    input_series:
+      - {series: 'master_put_start_requests_total{job="broken"}', values: 0x30}
+      - {series: 'master_batch_put_start_items_total{job="broken"}', values: 0+100x30}
+      - {series: 'master_put_start_alloc_failures_total{job="broken"}', values: 0+40x30}
+      - {series: 'master_put_start_requests_total{job="sound"}', values: 0+10x30}
+      - {series: 'master_batch_put_start_items_total{job="sound"}', values: 0+1000x30}
+      - {series: 'master_put_start_alloc_failures_total{job="sound"}', values: 0+5x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 25m, exp_samples: [{labels: '{alertname="MooncakePutsRefused",job="broken"}', value: 1}]}

@@ -2,7 +2,8 @@
 
 import pytest
 
-from kvdoctor.options import Thresholds
+from kvdoctor.analysis.load import loads
+from kvdoctor.model.options import Thresholds
 from tests.support import IN_PROCESS, alarms, engine, found, gaps, report_of
 
 REQUESTS = 'vllm:request_success_total{finished_reason="stop"}'
@@ -156,6 +157,14 @@ def test_replicas(other_waiting, imbalanced):
     assert alarms(report_of(files)) == expected
 
 
+def test_each_of_many_overloaded_replicas_is_measured_once(monkeypatch):
+    measured = []
+    monkeypatch.setattr("kvdoctor.analysis.scene.loads", lambda *given: measured.append(given[0]) or loads(*given))
+    files = {f"chat-{n}.prom": page({WAITING: 60, "process_start_time_seconds": 1000 * n}) for n in range(1, 21)}
+    assert alarms(report_of(files)) == ["requests-queueing"]
+    assert len(measured) == len(set(measured)) == 20
+
+
 def test_data_parallel_engines_are_compared():
     series = {f'{USAGE}{{engine="{rank}"}}': 0.5 for rank in (0, 1)} | {f'{WAITING}{{engine="1"}}': 40}
     assert found(report_of({"m.prom": text(series)}), "replicas-imbalanced")
@@ -163,7 +172,13 @@ def test_data_parallel_engines_are_compared():
 
 @pytest.mark.parametrize(
     ("requests", "gpu_hits", "external_hits", "falling"),
-    [(500, 50_000, 0, True), (500, 450_000, 0, False), (500, 50_000, 500_000, False), (30, 0, 0, False)],
+    [
+        (500, 50_000, 0, True),
+        (500, 450_000, 0, False),
+        (500, 50_000, 500_000, False),
+        (30, 0, 0, True),
+        (10, 0, 0, False),
+    ],
 )
 def test_falling_hit_rate(requests, gpu_hits, external_hits, falling):
     before = {EXTERNAL_QUERIES: 1_000_000, EXTERNAL_HITS: 10}
@@ -176,7 +191,7 @@ def test_falling_hit_rate(requests, gpu_hits, external_hits, falling):
     }
     finding = found(report_on_pages(before, after), "hit-rate-falling")
     assert bool(finding) == falling
-    assert not falling or "GPU prefix cache fell from 50% to 5%" in finding.summary
+    assert not falling or f"GPU prefix cache fell from 50% to {gpu_hits / 1e6:.0%}" in finding.summary
 
 
 def test_a_low_hit_rate_is_advice_with_its_reason():

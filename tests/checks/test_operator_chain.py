@@ -167,7 +167,7 @@ def test_engine_crash_quotes_the_exception():
 def test_an_unknown_error_is_shown_and_not_judged():
     verify(
         "unexplained-error",
-        firing=log(STARTED) + log("The flux capacitor is empty", level="ERROR"),
+        firing=log(STARTED, "Application startup complete.") + log("The flux capacitor is empty", level="ERROR"),
         quiet=log(STARTED),
         missing=engine(),
         says=["flux capacitor"],

@@ -92,7 +92,7 @@ def test_flag_that_the_mp_server_lacks():
         "flag-not-accepted",
         firing=script(install, mp_server("--chunk-sise 512")),
         quiet=script(install, mp_server("--chunk-size 512 --no-l1-use-lazy")),
-        missing=script(mp_server("--chunk-sise 512")),
+        missing=script(mp_server("--flag-of-a-fork 512")),
         says=["--chunk-size?"],
     )
 

@@ -95,17 +95,22 @@ def test_full_redis(policy):
     )
 
 
+def named_for_a_cache(manifest):
+    return manifest.replace("namespace: llm", "namespace: lmcache")
+
+
 def test_redis_that_cannot_evict():
     limit = {"limits": {"memory": "8Gi"}}
     bounded = redis("--maxmemory", "6gb", "--maxmemory-policy", "allkeys-lru", resources=limit)
     verify(
         "redis-cannot-evict",
-        firing=redis(resources=limit),
-        quiet=bounded,
-        missing=redis("/etc/unseen.conf", resources=limit),
+        firing={"lmcache": named_for_a_cache(redis(resources=limit))},
+        quiet={"lmcache": named_for_a_cache(bounded)},
+        missing={"lmcache": named_for_a_cache(redis("/etc/unseen.conf", resources=limit))},
         says=["6144mb"],
     )
-    assert alarms(report_of({"r": redis("--maxmemory", "6gb")})) == ["redis-cannot-evict"]
+    assert alarms(report_of({"r": named_for_a_cache(redis("--maxmemory", "6gb"))})) == ["redis-cannot-evict"]
+    assert not alarms(report_of({"r": redis("--maxmemory", "6gb")}))
 
 
 def test_a_redis_that_no_engine_uses_is_left_alone():

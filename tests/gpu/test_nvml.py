@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from kvdoctor.collectors.host.gpus import Nvml
-from kvdoctor.collectors.host.procfs import Proc
-from kvdoctor.units import GIB, MIB
+from kvdoctor.live.host.gpus import Nvml
+from kvdoctor.live.host.procfs import Proc
+from kvdoctor.model.units import GIB, MIB
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
 

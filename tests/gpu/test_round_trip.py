@@ -5,10 +5,10 @@ from pathlib import Path
 import pynvml
 import pytest
 
-from kvdoctor.options import Options
+from kvdoctor.model.options import Access, HostRoots
+from kvdoctor.model.units import MIB, TIB
 from kvdoctor.probes import Verdict, probe_gpu
 from kvdoctor.probes.gpu.cards import chosen_cards
-from kvdoctor.units import MIB, TIB
 from tests.probes.proxy import bit_flipping_proxy
 from tests.probes.stand_ins import LegacyStore, wait_for
 
@@ -22,7 +22,7 @@ def card():
 
 
 def probe(card, **how):
-    return probe_gpu(Options(timeout=60), device=card.uuid, **{"allocator": ""} | how)
+    return probe_gpu(Access(timeout=60), HostRoots(), device=card.uuid, **{"allocator": ""} | how)
 
 
 def legs_named(result, ending):

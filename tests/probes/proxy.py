@@ -33,6 +33,11 @@ def bit_flipping_proxy(port, offset=FLIPPED_BYTE):
     return serving(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler))
 
 
+def forwarding_proxy(port):
+    """It changes nothing, like a port-forward."""
+    return bit_flipping_proxy(port, offset=-1)
+
+
 def _relay(source, destination, offset):
     with contextlib.suppress(OSError):
         while data := bytearray(source.recv(2**20)):

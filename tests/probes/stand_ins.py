@@ -130,7 +130,9 @@ class Engine(_Http):
         super().__init__()
         self.cache, self.stats, self.prefix_caching, self.context = cache, stats, prefix_caching, context
         self.local, self.loaded = set(), set()
-        self.text_when_loaded, self.lead = "one two", 5.0
+        self.text = self.text_when_loaded = "{digits} one two"
+        self.fields = set()
+        """Those of all its completion requests."""
         self.counters.update(dict.fromkeys(("vllm:prompt_tokens_total", "vllm:external_prefix_cache_hits_total"), 0))
         self.counters[f'vllm:cache_config_info{{block_size="16",enable_prefix_caching="{prefix_caching}"}}'] = 1
         self.counters['vllm:num_requests_running{model_name="small"}'] = 0
@@ -147,17 +149,17 @@ class Engine(_Http):
     def _complete(self, body):
         prompt, tokens = body["prompt"], count_tokens(body["prompt"])
         assert body["temperature"] == 0 and tokens + body["max_tokens"] <= self.context
+        self.fields |= body.keys()
         local, external = self._look_up(prompt, tokens)
         usage = {"prompt_tokens": tokens}
         if not body.get("stream"):
             counts = {"num_vllm_cached_tokens": local, "num_lmcache_extra_cached_tokens": external}
             transfer = {"cached_token_stats": counts} if self.stats else None
             return {"choices": [{"text": " one"}], "usage": usage, "kv_transfer_params": transfer}
-        words = (self.text_when_loaded if prompt in self.loaded else "one two").split()
-        choices = [
-            {"text": f" {word}", "logprobs": {"tokens": [word], "top_logprobs": [{word: 0, "rival": -self.lead}]}}
-            for word in words
-        ]
+        assert body["stream_options"] == {"include_usage": True}
+        digits = re.search(r"\d{4}(\d+)", prompt)[1]
+        text = (self.text_when_loaded if prompt in self.loaded else self.text).format(digits=digits)
+        choices = [{"text": character} for character in text]
         events = [*(json.dumps({"choices": [choice]}) for choice in choices), json.dumps({"usage": usage}), "[DONE]"]
         return "".join(f"data: {event}\n\n" for event in events)
 

@@ -5,16 +5,16 @@ import json
 import msgspec
 import pytest
 
-from kvdoctor.effective.metrics import Window
+from kvdoctor.inputs.intake import Document
+from kvdoctor.inputs.readings.metrics import parse_metrics
 from kvdoctor.model import Origin, Sample, Scrape
-from kvdoctor.options import Options
+from kvdoctor.model.metrics import Window
+from kvdoctor.model.options import Access
 from kvdoctor.probes import probe_cache
 from kvdoctor.probes.cache.prompt import SLACK_TOKENS, fresh_prompt
 from kvdoctor.probes.cache.proof import EXTERNAL_HITS, EXTERNAL_QUERIES, LOCAL_HITS, PROMPT_TOKENS, external_hit_tokens
 from kvdoctor.probes.cache.replies import Completion, Generation
 from kvdoctor.probes.recorder import Unproven
-from kvdoctor.readers.intake import Document
-from kvdoctor.readers.metrics import parse_metrics
 from tests.probes.stand_ins import Cache, Engine, closed_port, count_tokens
 from tests.support import CAPTURES, run
 
@@ -32,7 +32,7 @@ def engine_on(start):
 
 
 def probe(engine, **how):
-    return probe_cache(engine.url, Options(timeout=60), store_wait=0.05, **how)
+    return probe_cache(engine.url, Access(timeout=60), store_wait=0.05, **how)
 
 
 def outcome(result):
@@ -138,11 +138,26 @@ def test_a_miss_is_explained(cache, engine_on):
     assert outcome(probe(first, replica=elsewhere.url, replica_may_miss=True)) == ("hit", "unproven")
 
 
-@pytest.mark.parametrize(("lead", "checks"), [(5.0, ["cache-changes-output"]), (0.1, [])])
-def test_another_text_fails_unless_the_tokens_were_nearly_tied(cache, engine_on, lead, checks):
+def test_a_prompt_asks_for_nothing_that_vllm_compiles_at_first_use(cache, engine_on):
+    engine = engine_on(cache)
+
+    assert probe(engine, reset_local_cache=True).passed
+    assert not engine.fields & {"logprobs", "prompt_logprobs", "echo", "top_k", "top_p", "seed", "structured_outputs"}
+
+
+@pytest.mark.parametrize(
+    ("cold", "warm", "checks"),
+    [
+        ("{digits}", "three\x1b[2J", ["cache-changes-output"]),
+        ("{digits:.8}", "{digits:.5}three", ["cache-changes-output"]),
+        ("{digits} one", "{digits} three", []),
+        ("one two", "one three", []),
+        ("", "three", []),
+    ],
+)
+def test_another_text_fails_only_where_the_model_was_copying_the_number(cache, engine_on, cold, warm, checks):
     first, second = engine_on(cache), engine_on(cache)
-    second.text_when_loaded = "one \x1b[2Jthree"
-    first.lead = second.lead = lead
+    first.text, second.text_when_loaded = cold, warm
 
     result = probe(first, replica=second.url)
 
@@ -234,7 +249,7 @@ def test_recorded_hits_count_and_a_recorded_plain_repeat_does_not(keep_stats):
 def test_other_requests_hits_are_not_taken_for_the_probes(prompts, queries, external, local, served):
     values = {PROMPT_TOKENS: prompts, EXTERNAL_QUERIES: queries, EXTERNAL_HITS: external, LOCAL_HITS: local}
     counters = Window(None, Scrape(Origin("page"), {name: [Sample({}, value)] for name, value in values.items()}))
-    warm = Generation("", [], 0, prompt_tokens=800, cached_tokens=None, stats=None)
+    warm = Generation("", 0, prompt_tokens=800, cached_tokens=None, stats=None)
 
     if served is None:
         with pytest.raises(Unproven):

@@ -13,13 +13,13 @@ import pynvml
 import pytest
 
 from kvdoctor.errors import KvdoctorError
-from kvdoctor.options import Options
+from kvdoctor.model.options import Access, HostRoots
+from kvdoctor.model.units import GIB, MIB
 from kvdoctor.probes import Leg, ProbeResult, Verdict, probe_gpu
 from kvdoctor.probes.gpu import room, supervisor
 from kvdoctor.probes.gpu.child import Aborted, Progress
 from kvdoctor.probes.gpu.explaining import explain_error, explain_unshared
 from kvdoctor.probes.recorder import Fault, Unproven
-from kvdoctor.units import GIB, MIB
 from tests.probes.stand_ins import wait_for
 from tests.support import run
 
@@ -110,7 +110,7 @@ def test_each_chosen_gpu_gets_a_worker_that_sees_only_it(gpus, workers, monkeypa
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
 
-    assert probe_gpu(Options(), device=device).passed
+    assert probe_gpu(Access(), HostRoots(), device=device).passed
     assert probed_uuids(workers) == uuids
 
 
@@ -125,7 +125,7 @@ def test_bad_usage_starts_no_worker(gpus, workers, monkeypatch):
         ({"store": "x://y"}, "x"),
     ]:
         with pytest.raises(KvdoctorError, match=words):
-            probe_gpu(Options(), **how)
+            probe_gpu(Access(), HostRoots(), **how)
     assert not workers
 
 
@@ -144,13 +144,13 @@ def test_a_gpu_without_room_is_refused_and_hides_no_other(gpus, workers, card, w
     alone = run("probe", "gpu", "--device", "0", "--format", "json")
     assert (alone.exit_code, workers) == (2, []) and words in alone.output
 
-    assert probe_gpu(Options()).proven == ["GPU 1"]
+    assert probe_gpu(Access(), HostRoots()).proven == ["GPU 1"]
 
 
 def test_no_second_process_is_started_without_room_for_its_context(gpus, workers):
     gpus += [gpu("GPU-a", MemoryInfo=SimpleNamespace(free=1900 * MIB)), gpu("GPU-b", ComputeMode=3), gpu("GPU-c")]
 
-    probe_gpu(Options())
+    probe_gpu(Access(), HostRoots())
 
     assert [bool(worker.job.why_no_sharing) for worker in workers] == [True, True, False]
 
@@ -165,7 +165,7 @@ def test_the_containers_memory_limit_is_respected(tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    options = Options(proc_root=str(tmp_path / "proc"), cgroup_root=str(tmp_path / "cgroup"))
+    options = HostRoots(proc=str(tmp_path / "proc"), cgroup=str(tmp_path / "cgroup"))
 
     room.check_host_room("cpu", 64 * MIB, options)
     with pytest.raises(Unproven, match="1 GiB of host memory is left"):
@@ -177,7 +177,7 @@ def test_the_given_allocator_settings_replace_the_environments(gpus, workers, mo
     monkeypatch.setenv("PYTORCH_ALLOC_CONF", "max_split_size_mb:64")
 
     for allocator in (None, "expandable_segments:True", ""):
-        probe_gpu(Options(), allocator=allocator)
+        probe_gpu(Access(), HostRoots(), allocator=allocator)
 
     assert [[value for name, value in each.variables.items() if "ALLOC_CONF" in name] for each in workers] == [
         ["max_split_size_mb:64"],
@@ -198,7 +198,7 @@ def test_the_given_allocator_settings_replace_the_environments(gpus, workers, mo
 def test_a_copy_is_shown_beside_its_link(gpus, workers, changes, limit, checks):
     gpus.append(gpu("GPU-a", **changes))
 
-    result = probe_gpu(Options())
+    result = probe_gpu(Access(), HostRoots())
 
     assert result.legs[-1].link_bytes_per_second == limit
     assert result.passed and [finding.check for finding in result.findings] == checks
@@ -221,7 +221,7 @@ def test_a_hang_is_put_down_to_the_leg_that_was_running(gpus, torch_file, monkey
     gpus.append(gpu("GPU-a"))
     monkeypatch.setattr(supervisor, "run_worker", run_worker)
 
-    result = probe_gpu(Options())
+    result = probe_gpu(Access(), HostRoots())
 
     assert (result.legs[-1].name, result.legs[-1].verdict) == (running, verdict)
     assert [finding.check for finding in result.findings] == checks
@@ -230,7 +230,7 @@ def test_a_hang_is_put_down_to_the_leg_that_was_running(gpus, torch_file, monkey
 def test_the_time_limit_ends_a_hung_worker(torch_file):
     torch_file.write_text("import time; time.sleep(3600)")
 
-    result = probe_gpu(Options(), device="cpu", time_limit=0.2)
+    result = probe_gpu(Access(), HostRoots(), device="cpu", time_limit=0.2)
 
     assert not result.passed and "not done after 0.2 s" in result.legs[-1].detail
     children = Path(f"/proc/self/task/{os.getpid()}/children")
@@ -269,7 +269,7 @@ def test_a_worker_ends_when_kvdoctor_is_killed(torch_file):
 def test_a_torch_that_does_not_start_is_no_verdict_on_the_gpu(torch_file, source, words):
     torch_file.write_text(source)
 
-    result = probe_gpu(Options(), device="cpu")
+    result = probe_gpu(Access(), HostRoots(), device="cpu")
 
     assert not result.passed and not result.findings and words in result.gaps[-1].why
 

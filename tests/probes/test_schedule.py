@@ -5,12 +5,13 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
+from kvdoctor.analysis.scene import Scene
+from kvdoctor.app.options import Options
+from kvdoctor.app.pipeline import take_snapshot
+from kvdoctor.app.sources import open_sources
 from kvdoctor.model import Contact, Outcome, Snapshot
-from kvdoctor.options import Options
-from kvdoctor.pipeline import take_snapshot
 from kvdoctor.probes import round_trips_for
 from kvdoctor.probes.schedule import ScheduledProbes
-from kvdoctor.sources import open_sources
 from kvdoctor_exporters.agent import Agent, AgentSettings
 from tests.probes.stand_ins import Cache, Engine, LegacyStore, closed_port, wait_for
 from tests.support import engine, snapshot_of
@@ -22,7 +23,12 @@ def live(*urls, **options):
 
 
 def trips_of(name, snapshot, options):
-    return round_trips_for(next(each for each in snapshot.components if each.name == name), snapshot, options)
+    return round_trips_for(
+        next(each for each in snapshot.components if each.name == name),
+        Scene(snapshot, options.rules),
+        options.urls,
+        options.access,
+    )
 
 
 def test_an_engine_and_its_mp_server_get_the_whole_cache_trip_and_no_reset(start):
@@ -52,13 +58,13 @@ def test_what_is_not_live_or_did_not_answer_has_no_trip(start):
     declared = snapshot_of({"engine.yaml": engine()})
 
     assert trips_of(dead, *live(dead)) == []
-    assert round_trips_for(declared.components[0], declared, Options()) == []
+    assert round_trips_for(declared.components[0], Scene(declared, Options().rules), (), Options().access) == []
 
 
 def test_the_agent_exports_results_and_a_failure_opens_and_clears(start):
     store = start(LegacyStore().running())
     options = Options(urls=(store.url,), timeout=60)
-    sources = [*open_sources(options), ScheduledProbes(["store"], 0.01, options)]
+    sources = [*open_sources(options), ScheduledProbes(["store"], 0.01, options.urls, options.access, options.rules)]
     agent = start(closing(Agent(sources, options, AgentSettings())))
 
     def cycle_shows(success, has_finding):
@@ -85,7 +91,7 @@ def test_a_hung_probe_holds_up_no_reading_and_one_dropped_write_is_no_failure(st
         released.wait(60)
 
     store.on_put = hang_then_drop
-    probes = start(closing(ScheduledProbes(["store"], 3600, options)))
+    probes = start(closing(ScheduledProbes(["store"], 3600, options.urls, options.access, options.rules)))
     probes.see(snapshot)
     assert arrived.wait(60)
     probes.see(snapshot)
@@ -97,7 +103,7 @@ def test_a_hung_probe_holds_up_no_reading_and_one_dropped_write_is_no_failure(st
 
 def test_a_pass_ends_when_its_target_goes_silent(start):
     snapshot, options = live(start(LegacyStore().running()).url)
-    probes = start(closing(ScheduledProbes(["store"], 3600, options)))
+    probes = start(closing(ScheduledProbes(["store"], 3600, options.urls, options.access, options.rules)))
     probes.see(snapshot)
     wait_for(lambda: probes.results)
 
@@ -110,7 +116,7 @@ def test_a_pass_ends_when_its_target_goes_silent(start):
 def test_only_the_probes_asked_for_run_and_an_idle_one_is_a_gap(start):
     store = start(LegacyStore().running())
     snapshot, options = live(store.url)
-    probes = start(closing(ScheduledProbes(["cache"], 3600, options)))
+    probes = start(closing(ScheduledProbes(["cache"], 3600, options.urls, options.access, options.rules)))
 
     probes.see(snapshot)
 

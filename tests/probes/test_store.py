@@ -6,15 +6,15 @@ import socket
 
 import pytest
 
-from kvdoctor.options import Options
+from kvdoctor.model.options import Access
+from kvdoctor.model.units import KIB, MIB
 from kvdoctor.probes import probe_store
 from kvdoctor.probes.payload import describe_difference, fresh_payload, is_intact_payload
-from kvdoctor.units import KIB, MIB
 from tests.probes.proxy import FLIPPED_BYTE, bit_flipping_proxy
 from tests.probes.stand_ins import LegacyStore, closed_port
 from tests.support import run
 
-PATIENT = Options(timeout=60)
+PATIENT = Access(timeout=60)
 
 
 def test_a_directory_passes_and_never_shows_a_file(tmp_path):
@@ -98,7 +98,7 @@ def test_a_dead_store_is_one_story_and_shows_no_password(start, prefix):
 def test_a_hung_store_fails_within_the_timeout(start):
     silent = start(socket.create_server(("127.0.0.1", 0)))
 
-    result = probe_store(f"redis://127.0.0.1:{silent.getsockname()[1]}", Options(timeout=0.1))
+    result = probe_store(f"redis://127.0.0.1:{silent.getsockname()[1]}", Access(timeout=0.1))
 
     assert result.failed and result.legs[0].detail == "timed out"
 

@@ -1,6 +1,5 @@
 """The agent with real stores, a real memory limit, Prometheus and Alertmanager."""
 
-import json
 import os
 import subprocess
 import time
@@ -13,14 +12,14 @@ import pytest
 import redis
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
-from kvdoctor.units import MIB
-from tests.agent.stand_ins import Target, log_entries, value
+from kvdoctor.model.units import MIB
+from tests.exporters.stand_ins import Target, log_entries, value
 from tests.real import lab
+from tests.real.dashboards import DASHBOARDS, empty_panels
 from tests.support import CAPTURES
 
 ROOT = Path(__file__).parents[2]
 RULES = sorted(ROOT.glob("rules/*.yaml"))
-DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in ROOT.glob("dashboards/*.json")}
 LIMIT = 256 * MIB
 WRITE_BYTES, WRITE_SECONDS = 1_000_000, 0.25  # The limit is reached in about a minute.
 RECORDED = (
@@ -34,6 +33,12 @@ def promtool(*arguments, stdin=""):
     finished = subprocess.run(["promtool", *map(str, arguments)], input=stdin, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout + finished.stderr
     return finished.stdout + finished.stderr
+
+
+def engine_page(requests):
+    each = {"time_to_first_token_seconds_count": 1, "time_to_first_token_seconds_sum": 0.1}
+    each |= {"prefix_cache_queries_total": 1000, "prefix_cache_hits_total": 800}
+    return "".join(f"vllm:{name} {count * requests}\n" for name, count in each.items())
 
 
 def page(agent):
@@ -54,7 +59,12 @@ def incident(kvdoctor):
         evicting = {"maxmemory": "160mb", "maxmemory-policy": "allkeys-lru"}
         bounded = start(lab.Redis(evicting, cgroup=start(lab.MemoryCgroup(LIMIT))))
         agent = start(kvdoctor.agent("--host", "--interval=1s", "--timeout=30s", "--horizon=25s"))
-        replay = start(kvdoctor.agent("--interval=1s", *(CAPTURES / name for name in RECORDED)))
+        engine = start(Target({"/metrics": engine_page(1)}))
+        replay = start(
+            kvdoctor.agent(
+                "--interval=1s", "--timeout=30s", "--url", engine.url, *(CAPTURES / name for name in RECORDED)
+            )
+        )
         webhook = start(lab.Webhook())
         alertmanager = start(lab.Alertmanager(webhook))
         jobs = {"kvdoctor": [agent.address, replay.address]}
@@ -70,6 +80,7 @@ def incident(kvdoctor):
         before_the_kill, alerted_at = [], None
         for key in count():
             assert key * WRITE_BYTES < 2 * LIMIT, "the kernel did not kill the store"
+            engine.pages["/metrics"] = engine_page(key + 1)
             bounded.client.set(key, os.urandom(WRITE_BYTES))
             try:
                 leaking.client.set(key, os.urandom(WRITE_BYTES))
@@ -120,20 +131,7 @@ def test_no_rule_fails_to_evaluate(incident):
 
 @pytest.mark.parametrize("name", sorted(DASHBOARDS))
 def test_every_query_of_a_dashboard_finds_data(incident, name):
-    def finds_data(expression):
-        expression = expression.replace("$__rate_interval", "20s")
-        for variable in ("namespace", "workload", "subject", "tenant"):
-            expression = expression.replace(f"${variable}", ".*")
-        queries = [expression.replace("$instance", agent.address) for agent in incident.agents]
-        replies = [incident.prometheus.get("/api/v1/query", query=each, time=incident.alerted_at) for each in queries]
-        return any(reply["data"]["result"] for reply in replies)
-
-    dashboard = DASHBOARDS[name]
-    panels = {panel["title"]: [target["expr"] for target in panel["targets"]] for panel in dashboard["panels"]}
-    # A variable's query is `label_values(SELECTOR, LABEL)`.
-    for variable in dashboard["templating"]["list"][1:]:
-        panels[variable["name"]] = [variable["query"].removeprefix("label_values(").rpartition(",")[0]]
-    empty = [title for title, expressions in panels.items() if not all(map(finds_data, expressions))]
+    empty = empty_panels(name, incident.prometheus, incident.agents, time=incident.alerted_at)
     assert empty == (["Time to quota"] if name == "tenants" else [])  # Recorded tenants do not grow.
 
 

@@ -10,6 +10,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from kvdoctor.app.observer import Observer
+from kvdoctor.app.options import Options
+from kvdoctor.app.sources import open_sources
+from kvdoctor.app.tracking import Tracker
+from kvdoctor.diagnosis import diagnose
 from tests.real import lab
 from tests.real.clusters import HEALTHY_PAGE, HYPERPOD, deploy, install_crd, read_manifests, serving
 from tests.support import CAPTURES, INCIDENTS, MP, engine, service
@@ -142,7 +147,7 @@ def test_pods_are_scraped_through_the_api_server(cluster, kubelet, namespace, ch
         result = check()
 
     assert "metrics" in result.json["examined"][0]["seen"]
-    assert f"metrics of {namespace}/chat: HTTP 503" in gaps(result)  # The other replica's port is closed.
+    assert f"metrics of {namespace}/chat: connection refused" in gaps(result)  # The other replica's port is closed.
     assert "target-unreachable" not in result.checks()
 
 
@@ -239,3 +244,25 @@ def test_the_agent_outlives_the_api_server_and_sees_a_later_change(start, kvdoct
     cluster.apply([healthy | broken | {"metadata": {"name": "big"}}], "default")
 
     lab.wait_for(lambda: agent.metric("kvdoctor_finding", check="cpu-cache-exceeds-memory-limit"), "the new fault")
+
+
+def test_the_agent_goes_through_all_pods_and_clears_a_finding_only_when_its_pod_is_gone(
+    cluster, kubelet, namespace, monkeypatch
+):
+    pods = deploy(cluster, kubelet, namespace, yaml.safe_dump(workload("chat", replicas=5)))
+    kubelet.run(pods[-1], log=(INCIDENTS / "core/controller-blank-error-a/broken/vllm.log").read_text())
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+    options, tracker = Options(kube=True, namespace=namespace, max_pods=2, timeout=60), Tracker()
+
+    with Observer(open_sources(options), options) as observer:
+
+        def status():
+            snapshot = observer.observe()
+            return tracker.update(snapshot, diagnose(snapshot)).report.status
+
+        statuses = [status() for _ in range(24)]
+        assert statuses[0] == "ok" and set(statuses[8:]) == {"critical"}
+
+        cluster.kubectl("delete", "deployment/chat", "-n", namespace)
+        cluster.kubectl("delete", "replicasets,pods", "--all", "--force", "-n", namespace)
+        lab.wait_for(lambda: status() == "unknown", "the findings of the only engine to clear")

@@ -4,7 +4,7 @@ import itertools
 
 from tests.real import lab
 from tests.real.clusters import deploy, serving
-from tests.support import INCIDENTS, deployment, engine
+from tests.support import DATA, INCIDENTS, deployment, engine
 
 MIB = 2**20
 RAW_PAGES = (
@@ -80,3 +80,20 @@ def test_a_cache_server_with_no_sidecar_is_forecast_from_cadvisor(start, kvdocto
     assert lab.wait_for(lambda: forecast("-n", namespace), "a forecast for the pod", interval=3) == [
         f"{namespace}/store"
     ]
+
+
+def test_series_renamed_by_ray_or_a_collector_and_a_partial_answer(start, kvdoctor):
+    page = (DATA / "cases/upstream/ray-metric-names/input/metrics.prom").read_text()
+    pages = {lab.free_port(): text for text in (page, page.replace("ray_", ""), "vllm_router_requests_total 5\n")}
+    for port, text in pages.items():
+        start(serving("127.0.0.1", port, {"/metrics": lambda text=text: text}))
+    jobs = {"engines": [f"127.0.0.1:{port}" for port in pages]}
+    prometheus = start(lab.Prometheus(jobs, remote_read=f"http://127.0.0.1:{lab.free_port()}/read"))
+    scraped(prometheus, "up == 1", len(pages))
+
+    report = kvdoctor.check("--prometheus", prometheus.url, "--window=0").json
+
+    engines = {f"127.0.0.1:{port}" for port in list(pages)[:2]}
+    assert {each["subject"] for each in report["examined"]} == engines
+    assert {each["subject"] for each in report["findings"] if each["severity"] != "info"} == engines
+    assert any("may be partial" in gap["why"] and "refused" in gap["why"] for gap in report["not_checked"])

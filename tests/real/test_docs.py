@@ -1,14 +1,17 @@
 """The manual's commands that need a server, with each address replaced by that of a server started here."""
 
 import re
+import time
 
 import pytest
 import yaml
 
+from kvdoctor.syntax.spoken_times import parse_span
 from tests.manual import PAGES, ROOT, Example, Shell, blocks, example_blocks, shell_lines
 from tests.real import lab
 from tests.real.clusters import serving
 from tests.real.lab.server import HOST
+from tests.real.nights import Night
 from tests.support import CAPTURES, engine
 
 LIVE = {
@@ -39,8 +42,19 @@ def shell(tmp_path, own_cluster):
     return shell
 
 
+def past_of(example):
+    """A well engine through a span that is named by the clock, and so may be over before any server here starts."""
+    if "--until" not in example.arguments:
+        return ""
+    _, options = example.parse()
+    since, until = parse_span(options["since"], options["until"], time.time())
+    night = Night()
+    night.engine("serving", span=(int(since) - 3600, int(until)))
+    return night.text()
+
+
 @pytest.fixture
-def real_address(request, start, kvdoctor, shell):
+def real_address(request, line, start, kvdoctor, shell):
     """Gives the server that stands for an address of the manual, and starts it if need be."""
 
     def stack():
@@ -60,7 +74,8 @@ def real_address(request, start, kvdoctor, shell):
 
     def prometheus():
         start(serving(HOST, port := lab.free_port(), {"/metrics": lambda: CADVISOR_PAGE}))
-        server = start(lab.Prometheus({"kvdoctor": [agent().address], "cadvisor": [f"{HOST}:{port}"]}))
+        jobs = {"kvdoctor": [agent().address], "cadvisor": [f"{HOST}:{port}"]}
+        server = start(lab.Prometheus(jobs, past=past_of(Example(line))))
         for series in ("kvdoctor_finding", "container_memory_working_set_bytes offset 2s"):
             lab.wait_for(lambda series=series: server.query(series), f"Prometheus to scrape {series}")
         return server

@@ -2,15 +2,20 @@
 
 import contextlib
 import json
+import os
+import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
 import yaml
 
+from kvdoctor.remedies.journal import journal_folder
+from tests.probes.proxy import forwarding_proxy
 from tests.real import lab
 from tests.remedies.fixing import nameless_engine
-from tests.support import deployment, engine, service
+from tests.support import DATA, deployment, engine, service
 
 APPLY = ("--apply", "--yes", "--window", "0")
 UNDO = ("fix", "--undo", "--yes")
@@ -51,22 +56,82 @@ def test_a_full_redis_is_cured_verified_and_undone(start, kvdoctor):
     assert kvdoctor.check(*source, "--window", "0").checks("critical") == []
 
     store.client.config_set("maxmemory-policy", "allkeys-lfu")
-    assert "changed by someone else" in kvdoctor(*UNDO).stderr and policy(store) == "allkeys-lfu"
+    assert "changed by someone else" in kvdoctor(*UNDO, *source).stderr and policy(store) == "allkeys-lfu"
     store.client.config_set("maxmemory-policy", "allkeys-lru")
-    undone = kvdoctor(*UNDO)
+    assert "sesame" not in (journal_folder() / "000001.json").read_text()
+    assert "wants its password" in kvdoctor(*UNDO).stderr
+    undone = kvdoctor(*UNDO, *source)
     assert undone.status == 0 and policy(store) == "noeviction"
     assert "sesame" not in repr((shown, refused, cured, undone))
 
 
-def test_a_redis_that_still_refuses_writes_is_rolled_back(start, kvdoctor):
+def test_verifying_a_fix_evicts_nothing(start, kvdoctor):
     store = full_redis(start)
-    store.client.config_set("min-replicas-to-write", 1)
+    store.client.delete(*(f"chunk-{number}" for number in range(3)))
+    keys = store.client.dbsize()
 
     result = kvdoctor("fix", "--url", store.url, *APPLY, "--allow-data-loss")
 
-    assert result.status == 1 and "rolled back" in result.stdout and "round trip" in result.stdout, result
+    assert result.status == 0 and "passed: round trip of" in result.stdout, result
+    assert store.client.dbsize() == keys
+
+
+@pytest.mark.parametrize("evicts", [False, True])
+def test_a_failed_change_is_called_rolled_back_only_if_no_key_was_lost(start, kvdoctor, evicts):
+    store = full_redis(start)
+    store.client.config_set("maxmemory", "90mb" if evicts else "100mb")
+    keys = store.client.dbsize()
+
+    def break_it_once_changed():
+        lab.wait_for(lambda: policy(store) == "allkeys-lru", "the change")
+        store.client.config_set("min-replicas-to-write", 1)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(break_it_once_changed)
+        result = kvdoctor("fix", "--url", store.url, *APPLY, "--allow-data-loss")
+
+    lost = keys - store.client.dbsize()
+    assert result.status == 1 and "NOREPLICAS" in result.stdout and bool(lost) is evicts, result
+    assert ("rolled back" in result.stdout, f"evicted {lost} keys" in result.stdout) == (not evicts, evicts), result
     assert policy(store) == "noeviction"
     assert "nothing to undo" in kvdoctor(*UNDO).stderr
+
+
+def test_a_dead_redis_blocks_only_its_own_undo(start, kvdoctor):
+    first, second, dead = (full_redis(start) for _ in range(3))
+    kvdoctor("fix", "--url", first.url, *APPLY, "--allow-data-loss")
+    kvdoctor("fix", "--url", second.url, "--url", dead.url, *APPLY, "--allow-data-loss")
+    dead.kill()
+
+    partly = kvdoctor(*UNDO)
+    assert partly.status == 1 and (policy(first), policy(second)) == ("allkeys-lru", "noeviction"), partly
+    assert "--run 1" in kvdoctor(*UNDO).stderr and policy(first) == "allkeys-lru"
+    assert kvdoctor(*UNDO, "--url", f"redis://localhost:{first.port}").status == 0 and policy(first) == "noeviction"
+
+
+def test_a_journal_that_the_first_release_wrote_is_undone_with_its_own_password(start, kvdoctor):
+    store = start(lab.Redis({"maxmemory-policy": "allkeys-lru"}, password="open-sesame"))
+    journal_folder().mkdir(parents=True)
+    text = (DATA / "journals/released-redis.json").read_text()
+    (journal_folder() / "000001.json").write_text(text.replace("127.0.0.1:6379", store.address))
+
+    assert kvdoctor(*UNDO).status == 0 and policy(store) == "noeviction"
+
+
+def test_a_followed_store_is_never_changed_and_is_not_even_read_through_a_port_forward(start, kvdoctor):
+    store = full_redis(start)
+    engine = start(lab.StandaloneEngine(store.url))
+    forwarded = f"http://127.0.0.1:{start(forwarding_proxy(engine.port))}"
+    consent = (*APPLY, "--allow-data-loss")
+
+    connections = store.client.info("stats")["total_connections_received"]
+    report = kvdoctor.check("--url", forwarded, "--window", "0").json
+    assert "port-forward" in str(report["not_checked"]) and [each["role"] for each in report["examined"]] == ["engine"]
+    assert store.client.info("stats")["total_connections_received"] == connections
+
+    followed = kvdoctor("fix", "--url", engine.url, *consent)
+    assert "name it with --url" in followed.stdout and policy(store) == "noeviction", followed
+    assert "Cured and verified" in kvdoctor("fix", "--url", engine.url, "--url", store.url, *consent).stdout
 
 
 def test_a_redis_that_forbids_config_gets_steps(start, kvdoctor):
@@ -80,17 +145,19 @@ def test_a_redis_that_forbids_config_gets_steps(start, kvdoctor):
 
 def test_a_quota_is_raised_and_lowering_it_again_needs_consent(start, kvdoctor):
     coordinator = start(lab.Coordinator(version="0.4.7"))
-    coordinator.set_quota("tenant a", 0.25)
-    key = {"chunk_hash_hex": "ab", "model_name": "m", "kv_rank": 0, "cache_salt": "tenant a"}
+    salt = "Zk9x 7Qp2vLm4Tt8w"
+    coordinator.set_quota(salt, 0.25)
+    key = {"chunk_hash_hex": "ab", "model_name": "m", "kv_rank": 0, "cache_salt": salt}
     event = {"type": "store", "key": key, "bytes": 2**29}
     coordinator.request("POST", "/l2/events", json={"instance_id": "mp", "seq": 1, "events": [event]})
 
     def quota():
-        return coordinator.get("/l2/status/tenant a")["quota_limit_gb"]
+        return coordinator.get(f"/l2/status/{salt}")["quota_limit_gb"]
 
     cured = kvdoctor("fix", "--url", coordinator.url, *APPLY)
 
     assert cured.status == 0 and quota() == 0.625, cured
+    assert "7Qp2vLm4" not in repr(cured) + (journal_folder() / "000001.json").read_text()
     assert "--allow-data-loss" in kvdoctor(*UNDO).stderr and quota() == 0.625
     assert kvdoctor(*UNDO, "--allow-data-loss").status == 0 and quota() == 0.25
 
@@ -190,6 +257,38 @@ def test_a_patch_whose_pods_crash_is_rolled_back(workloads):
     assert result.status == 1 and "rolled back" in result.stdout and "CrashLoopBackOff" in result.stdout, result
     assert workloads.template() == before
     assert "nothing to undo" in workloads.run(*UNDO).stderr
+
+
+def test_a_recreate_deployment_costs_an_outage_and_is_not_called_rolled_back(workloads):
+    manifest = yaml.safe_load(nameless_engine())
+    manifest["spec"]["strategy"] = {"type": "Recreate"}
+    workloads.create(yaml.safe_dump(manifest))
+    workloads.crashes = lambda pod: INSTANCE_ID in json.dumps(pod["spec"])
+    before = workloads.template()
+
+    result = workloads.fix()
+
+    assert "Cost: An outage" in result.stdout and "lost 1 of 1 ready pod" in result.stdout, result
+    assert result.status == 1 and "rolled back" not in result.stdout and workloads.template() == before
+
+
+def test_a_sigterm_during_a_rollout_says_what_is_left_and_undo_keeps_to_the_named_pods(workloads):
+    workloads.create(nameless_engine(HF_TOKEN="hunter22"))
+    before, named = workloads.template(), ("-n", workloads.namespace)
+    command = [*workloads.kvdoctor.command, "fix", *named, "--timeout", "2s", *APPLY]
+    environment = os.environ | {"KUBECONFIG": str(workloads.cluster.kubeconfig)}
+
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as fixing:
+        next(line for line in fixing.stderr if b"new pods" in line)
+        fixing.terminate()
+        message = fixing.stderr.read().decode()
+
+    assert fixing.returncode == 2 and "is changed but not verified" in message and "--undo --run 1" in message
+    assert f"Deployment/{workloads.namespace}/chat" in message
+    assert "hunter22" not in (journal_folder() / "000001.json").read_text()
+    for others in (("-n", "default"), (*named, "-l", "app=other")):
+        assert "nothing to undo" in workloads.run(*UNDO, *others).stderr and workloads.template() != before
+    assert workloads.run(*UNDO, *named, "-l", "app=chat").status == 0 and workloads.template() == before
 
 
 def test_undo_leaves_a_deployment_that_someone_has_changed(workloads):

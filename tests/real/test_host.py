@@ -7,9 +7,9 @@ import sys
 import pytest
 import redis
 
-from kvdoctor.options import Options
-from kvdoctor.units import MIB
-from tests.host.machine import Watch
+from kvdoctor.app.options import Options
+from kvdoctor.model.units import MIB
+from tests.live.host.machine import Watch
 from tests.real import lab
 from tests.real.lab.lmcache import CURRENT
 from tests.support import alarms, found
@@ -81,7 +81,7 @@ def test_a_store_with_a_password_is_read_only_when_named(start, watch):
     assert "redis" in component_of(named, store).pages
 
 
-def test_a_servers_log_joins_its_process_and_an_error_in_it_clears(start, watch):
+def test_a_servers_log_joins_its_process_and_silence_does_not_clear_an_error_in_it(start, watch):
     server = start(lab.LegacyServer())
     watching = watch(follow_logs=(str(server.log_path),))
     component = component_of(watching, server)
@@ -91,15 +91,17 @@ def test_a_servers_log_joins_its_process_and_an_error_in_it_clears(start, watch)
         log.write("[2026-01-01 00:00:00,000] LMCache ERROR: the flux capacitor is cold\n")
     assert found(watching.cycle(), "unexplained-error").subject == component.name
     watching.cycle()
-    assert not found(watching.cycle(), "unexplained-error")
+    assert found(watching.cycle(), "unexplained-error").severity == "info"
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="changing user needs root")
 def test_a_user_who_cannot_look_into_the_process_still_gets_its_numbers(start):
+    # In the lab, any user is root of a namespace that may have no second user.
+    if subprocess.run(["setpriv", "--reuid=65534", "true"], capture_output=True, check=False).returncode:
+        pytest.skip("needs root, to change user")
     store = start(lab.Redis())
     # Everything is imported first, since the checkout may be closed to other users.
     script = (
-        "import os; from kvdoctor.options import Options; from kvdoctor.pipeline import take_snapshot;"
+        "import os; from kvdoctor.app.options import Options; from kvdoctor.app.pipeline import take_snapshot;"
         "take_snapshot(Options()); os.setuid(65534);"
         f"assert any(each.pages for each in take_snapshot(Options()).components if each.name.endswith(':{store.port}'))"
     )

@@ -1,13 +1,17 @@
 """The round trips, against real stores, real vLLM and real torch."""
 
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kvdoctor.options import Options
-from kvdoctor.pipeline import take_snapshot
-from kvdoctor.probes import probe_store, round_trips_for
-from kvdoctor.units import MIB
+from kvdoctor.analysis.scene import Scene
+from kvdoctor.app.options import Options
+from kvdoctor.app.pipeline import take_snapshot
+from kvdoctor.model.options import Access
+from kvdoctor.model.units import KIB, MIB, format_bytes
+from kvdoctor.probes import probe_cache, probe_store, round_trips_for
 from tests.probes.proxy import bit_flipping_proxy
 from tests.real import lab
 
@@ -58,7 +62,7 @@ def test_the_key_has_its_own_prefix_and_expires(start):
     def look(_):
         lifetimes.update({key: redis.client.ttl(key) for key in redis.client.scan_iter()})
 
-    assert probe_store(redis.url, Options(), size=MIB, on_leg=look).passed
+    assert probe_store(redis.url, Access(), size=MIB, on_leg=look).passed
     [(key, seconds)] = lifetimes.items()
     assert key.startswith(b"kvdoctor:probe:") and 0 < seconds <= 60
 
@@ -76,8 +80,62 @@ def test_a_full_redis_fails_at_the_size_of_its_chunks_and_passes_once_it_evicts(
     assert full.checks("critical") == ["redis-full-noeviction", "store-round-trip-failed"]
 
     redis.client.config_set("maxmemory-policy", "allkeys-lru")
-    cured = probe(kvdoctor, "store", redis.url)
+    cured = probe(kvdoctor, "store", redis.url, "--allow-data-loss")
     assert (cured.status, leg(cured, "write")["size_bytes"]) == (0, len(chunk))
+
+
+def evicting_redis(start, free, policy="allkeys-lru", **options):
+    """It holds 600 chunks of 64 KiB, and has `free` bytes left before it evicts."""
+    redis = start(lab.Redis({"maxmemory-policy": policy}, **options))
+    chunk = os.urandom(64 * KIB)
+    for number in range(600):
+        redis.client.set(f"model@1@0@{number:x}@half", chunk, ex=3600 if policy.startswith("volatile") else None)
+    redis.client.get("model@1@0@0@half")
+    redis.client.config_set("maxmemory", "1gb")
+    redis.client.dbsize()
+    used = max(redis.client.info("memory")["used_memory"] for _ in range(2))
+    redis.client.config_set("maxmemory", used + free)
+    return redis
+
+
+@pytest.mark.parametrize("options", [{}, {"valkey": True}, {"policy": "volatile-lru"}], ids=str)
+@pytest.mark.parametrize("free", [100 * KIB, 400 * KIB, 3 * MIB, 20 * MIB])
+def test_a_probe_evicts_nothing_and_says_what_size_it_proved(start, free, options):
+    redis = evicting_redis(start, free, **options)
+
+    results = [probe_store(redis.url, Access(timeout=60), size=size) for size in (None, 32 * MIB)]
+
+    assert (redis.client.dbsize(), redis.client.info("stats")["evicted_keys"]) == (600, 0)
+    assert all(result.passed for result in results), results
+    written = results[1].legs[1].size_bytes
+    assert results[1].proven == [f"round trip of {format_bytes(written)}"] and written < free
+    assert "--allow-data-loss" in results[1].gaps[0].why
+
+
+def test_only_the_command_line_lets_a_probe_evict(start, kvdoctor):
+    redis = evicting_redis(start, MIB)
+    arguments = ("probe", "store", redis.url, "--size", "8MiB")
+
+    assert kvdoctor(*arguments, env={"KVDOCTOR_ALLOW_DATA_LOSS": "1"}).status == 0 and redis.client.dbsize() == 600
+    assert "8 MiB" in kvdoctor(*arguments, "--allow-data-loss").stdout and redis.client.dbsize() < 600
+
+
+def test_a_store_that_hides_its_memory_gets_a_tiny_value(start):
+    redis = start(lab.Redis())
+    redis.client.execute_command("ACL", "SETUSER", "blind", "on", ">word", "~*", "+@all", "-info")
+
+    result = probe_store(f"redis://blind:word@{redis.address}", Access(timeout=60))
+
+    assert result.passed and result.legs[1].size_bytes == 64 and result.gaps
+
+
+def test_scheduled_probes_evict_nothing(start, kvdoctor):
+    redis = evicting_redis(start, MIB)
+    start(kvdoctor.agent("--url", redis.url, "--interval", "0.5s", "--probe-interval", "0.5s", "--probe", "store"))
+
+    lab.wait_for(lambda: redis.client.info("commandstats").get("cmdstat_del", {}).get("calls", 0) >= 2, "two probes")
+
+    assert redis.client.info("stats")["evicted_keys"] == 0
 
 
 def test_a_replica_fails_and_a_missing_right_proves_nothing(start, kvdoctor):
@@ -140,6 +198,15 @@ def test_the_gpu_probe_passes_on_the_cpu_and_says_that_it_is_no_gpu_result(start
     assert redis.client.dbsize() == 0
 
 
+def test_the_gpu_probe_leaves_out_a_store_with_no_room(start, kvdoctor_with_torch):
+    redis = evicting_redis(start, MIB)
+
+    result = probe(kvdoctor_with_torch, "gpu", "--device=cpu", "--size=4MiB", f"--store={redis.url}")
+
+    assert (result.status, verdicts(result)["CPU bf16 through the store"]) == (0, "unproven")
+    assert redis.client.dbsize() == 600
+
+
 def test_the_gpu_probe_finds_one_flipped_bit(start, kvdoctor_with_torch):
     port = start(bit_flipping_proxy(start(lab.Redis()).port, WELL_INSIDE_THE_VALUE))
 
@@ -165,6 +232,32 @@ def test_the_gpu_probe_does_not_fall_back_to_the_cpu(kvdoctor_with_torch):
     assert "no GPU" in result.stderr and "no torch" not in result.stderr
 
 
+def slowest_reply_beside(engine, work):
+    """The longest that a client which sends one short request after another waits while `work` runs."""
+    waits = []
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(work)
+        while not waits or not working.done():
+            began = time.monotonic()
+            engine.complete("Hello", max_tokens=1)
+            waits.append(time.monotonic() - began)
+    return max(waits), working.result()
+
+
+def test_an_engines_first_probe_delays_others_no_more_than_an_ordinary_prompt(stack):
+    """It must stay the first cache probe of the session: only the first use of a path makes vLLM compile it."""
+    engine = stack.vllm
+    ordinary, _ = slowest_reply_beside(engine, lambda: engine.complete(lab.fresh_prompt(816), max_tokens=8))
+
+    probed, result = slowest_reply_beside(
+        engine, lambda: probe_cache(engine.url, Access(timeout=60), mp_server=stack.mp_server.url)
+    )
+
+    print(f"slowest reply: {ordinary:.1f} s beside a prompt, {probed:.1f} s beside the probe")
+    assert result.passed, result
+    assert probed < 2 * ordinary + 3
+
+
 def test_one_engine_proves_only_the_store_unless_its_cache_may_be_reset(stack, kvdoctor):
     arguments = ("cache", stack.vllm.url, "--mp-server", stack.mp_server.url)
 
@@ -185,7 +278,12 @@ def test_two_replicas_pass_and_fail_once_their_mp_server_is_dead(breakable_stack
     replica = stack.replica()
     options = Options(urls=(stack.vllm.url, replica.url, stack.mp_server.url), follow=False, timeout=30)
     snapshot = take_snapshot(options)
-    [trip] = round_trips_for(next(c for c in snapshot.components if c.name == stack.vllm.url), snapshot, options)
+    [trip] = round_trips_for(
+        next(c for c in snapshot.components if c.name == stack.vllm.url),
+        Scene(snapshot, options.rules),
+        options.urls,
+        options.access,
+    )
 
     sound = trip.run()
 

@@ -20,6 +20,8 @@ async def test_a_killed_redis_turns_the_screen_critical_until_it_is_back(start):
     async with opened(feed_of(urls=[store.url], interval=0.3), LARGE) as terminal:
         await terminal.shows("✓ OK")
         await terminal.press("p")
+        await terminal.shows("y run")
+        await terminal.press("y")
         await terminal.shows("The round trip passed.")
         await terminal.press("escape")
 

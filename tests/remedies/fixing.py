@@ -3,13 +3,15 @@
 from pathlib import Path
 
 from kvdoctor import remedies
+from kvdoctor.app.fixing import fix_options
+from kvdoctor.app.options import Options
+from kvdoctor.app.pipeline import take_snapshot
 from kvdoctor.model import Action, Certainty, Change, Finding, Report, Severity, Status
-from kvdoctor.options import Options
-from kvdoctor.pipeline import take_snapshot
 from kvdoctor.remedies.editing.declared import declarations
 from tests.support import engine
 
 HERE = Options(paths=(".",))
+FIXING_HERE = fix_options(HERE)
 TRANSFER = '{"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}'
 CONTROLLED = {
     "LMCACHE_ENABLE_CONTROLLER": "true",
@@ -52,12 +54,12 @@ def remedy_for(action, name="", value="", role="engine"):
         components=[component.name],
         changes=[Change(action, name, value, origin)],
     )
-    (remedy,) = remedies.plan(snapshot, Report(status=Status.WARNING, findings=[finding]), HERE)
+    (remedy,) = remedies.plan(snapshot, Report(status=Status.WARNING, findings=[finding]), FIXING_HERE)
     return remedy
 
 
 def make(action, name="", value="", role="engine"):
     remedy = remedy_for(action, name, value, role)
     assert remedy.automatic, remedy.manual
-    (result,) = remedies.apply([remedy], HERE, allow_data_loss=True)
+    (result,) = remedies.apply([remedy], FIXING_HERE, allow_data_loss=True)
     assert result.outcome is remedies.Outcome.NEEDS_RESTART, result.details

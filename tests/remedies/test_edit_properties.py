@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kvdoctor import remedies
 from kvdoctor.errors import InputError
 from kvdoctor.model import Action
 from kvdoctor.remedies.editing.encoding import SavedText
 from kvdoctor.remedies.editing.yaml_document import YamlDocument
 from tests.remedies.fixing import make, write
+from tests.support import run
 
 AWKWARD = ["0", "1.10", "1e3", "010", "true", "no", "y", "null", "", "a: b", "a #b", "- a", "é✓𝄞", "it's", '"q"', "{a}"]
 AWKWARD += ["a,b", "*a", "$(id)", "a\\b", " a ", "12:30", "--flag", "a\nb", "plain"]
@@ -126,7 +126,7 @@ def test_a_manifest_keeps_its_encoding_line_ends_and_mode(seed):
     assert data.startswith(mark) and text.count("#") == original.decode(encoding).count("#")
     assert "\n" not in text.replace(ending, "") or ending.encode(encoding) not in original
     assert Path("pod.yaml").stat().st_mode & 0o777 == mode
-    remedies.undo()
+    run("fix", "--undo", "--yes")
     assert Path("pod.yaml").read_bytes() == original
 
 

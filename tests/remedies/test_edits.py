@@ -243,7 +243,7 @@ EDITS = [
     ("serve.sh", (REMOVE, "LMCACHE_CHUNKSIZE"), " LMCACHE_CHUNKSIZE=512", ""),
     ("serve.sh", (REMOVE, "A"), "export A=1  # unused\n", ""),
     ("serve.sh", (REMOVE, "enforce-eager"), "    --enforce-eager \\\n", ""),
-    ("serve.sh", (SET, "B", "$(reboot) 'x'"), "  vllm", "  export B='$(reboot) '\"'\"'x'\"'\"''\n  vllm"),
+    ("serve.sh", (SET, "B", "$(reboot) 'x'"), "  vllm", "  B='$(reboot) '\"'\"'x'\"'\"'' vllm"),
     ("serve.sh", (FLAG, "seed", "1"), " 2>&1", " \\\n    --seed 1 2>&1"),
     ("serve.sh", POLICY, 'V1\\"', 'V1\\",\\"kv_load_failure_policy\\":\\"recompute\\"'),
     ("docker.sh", (REPLACE, SIZE, "2"), "SIZE=4", "SIZE=2"),

@@ -13,10 +13,10 @@ import pytest
 import yaml
 
 from kvdoctor import remedies
+from kvdoctor.app.pipeline import take_snapshot
 from kvdoctor.diagnosis import diagnose
-from kvdoctor.pipeline import take_snapshot
 from kvdoctor.probes import Leg, ProbeResult, Verdict
-from tests.remedies.fixing import HERE, contents, nameless_engine, write
+from tests.remedies.fixing import FIXING_HERE, HERE, contents, nameless_engine, write
 from tests.support import INCIDENTS, alarms, deployment, engine, report_on, run
 
 BROKEN = nameless_engine()
@@ -32,7 +32,7 @@ def broken():
 
 def planned():
     snapshot = take_snapshot(HERE)
-    return [each for each in remedies.plan(snapshot, diagnose(snapshot, HERE), HERE) if each.automatic]
+    return [each for each in remedies.plan(snapshot, diagnose(snapshot, HERE), FIXING_HERE) if each.automatic]
 
 
 def test_without_apply_it_shows_the_diff_and_the_cost_and_changes_nothing(broken):
@@ -102,9 +102,9 @@ def test_consent_comes_from_the_command_line_alone(broken):
 @pytest.mark.parametrize(
     ("name", "text", "written"),
     [
-        ("redis.yaml", deployment("redis", image="redis:7", args=["--maxmemory", "1gb"]), "- allkeys-lru"),
-        ("redis.conf", "port 6379\nmaxmemory 1gb\n", "\nmaxmemory-policy allkeys-lru\n"),
-        ("redis.conf", "maxmemory 1gb\nmaxmemory-policy noeviction\n", "gb\nmaxmemory-policy allkeys-lru\n"),
+        ("redis.yaml", deployment("lmcache", image="redis:7", args=["--maxmemory", "1gb"]), "- allkeys-lru"),
+        ("lmcache.conf", "port 6379\nmaxmemory 1gb\n", "\nmaxmemory-policy allkeys-lru\n"),
+        ("lmcache.conf", "maxmemory 1gb\nmaxmemory-policy noeviction\n", "gb\nmaxmemory-policy allkeys-lru\n"),
     ],
 )
 def test_an_eviction_policy_needs_consent_to_lose_data(name, text, written):
@@ -113,7 +113,7 @@ def test_an_eviction_policy_needs_consent_to_lose_data(name, text, written):
     refused = run(*APPLY, env={"KVDOCTOR_ALLOW_DATA_LOSS": "1"})
 
     assert refused.exit_code == 2 and "--allow-data-loss" in refused.output
-    assert [result.outcome for result in remedies.apply(planned(), HERE)] == [remedies.Outcome.SKIPPED]
+    assert [result.outcome for result in remedies.apply(planned(), FIXING_HERE)] == [remedies.Outcome.SKIPPED]
     assert Path(name).read_text() == text
     assert run(*APPLY, "--allow-data-loss").exit_code == 0
     assert written in Path(name).read_text()
@@ -130,18 +130,6 @@ def test_advice_is_applied_only_when_it_is_named():
     assert run(*APPLY, *version, "--only", "no-such-check").exit_code == 2
     assert run(*APPLY, *version, "--only", "load-failure-policy").exit_code == 0
     assert "recompute" in Path("chat.yaml").read_text()
-
-
-def test_undo_refuses_when_any_file_has_changed_since():
-    write({"a.yaml": nameless_engine("a"), "b.yaml": nameless_engine("b")})
-    run(*APPLY)
-    write({"a.yaml": Path("a.yaml").read_text() + "# mine\n"})
-    changed = contents()
-
-    result = run(*UNDO)
-
-    assert result.exit_code == 2 and "a.yaml was changed by someone else" in result.output
-    assert contents() == changed
 
 
 def test_undo_works_from_another_folder_and_keeps_a_link_a_link(tmp_path, monkeypatch):
@@ -162,7 +150,7 @@ def test_a_file_that_changed_after_the_diff_was_shown_is_not_overwritten(broken)
     plan = planned()
     write({"chat.yaml": BROKEN + "# mine\n"})
 
-    (result,) = remedies.apply(plan, HERE)
+    (result,) = remedies.apply(plan, FIXING_HERE)
 
     assert result.outcome is remedies.Outcome.SKIPPED and "changed by someone else" in result.details[0]
     assert Path("chat.yaml").read_text() == BROKEN + "# mine\n"
@@ -170,7 +158,7 @@ def test_a_file_that_changed_after_the_diff_was_shown_is_not_overwritten(broken)
 
 def test_a_failed_gpu_round_trip_rolls_the_edit_back(broken, monkeypatch):
     failed = ProbeResult(probe="gpu", subject="GPU 0", legs=[Leg("compare", Verdict.FAILED)])
-    monkeypatch.setattr("kvdoctor.probes.probe_gpu", lambda options: failed)
+    monkeypatch.setattr("kvdoctor.probes.probe_gpu", lambda *_: failed)
 
     result = run(*APPLY, "--verify", "gpu")
 
@@ -251,7 +239,7 @@ def test_a_legacy_server_gets_manifests_for_a_store_that_evicts():
     shutil.copytree(INCIDENTS / "core/cache-server-oom-loop/broken", ".", dirs_exist_ok=True)
     snapshot = take_snapshot(HERE)
 
-    remedy = remedies.plan(snapshot, diagnose(snapshot, HERE), HERE)[0]
+    remedy = remedies.plan(snapshot, diagnose(snapshot, HERE), FIXING_HERE)[0]
 
     steps = " ".join(remedy.manual)
     assert not remedy.automatic

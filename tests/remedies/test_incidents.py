@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from kvdoctor.app.pipeline import take_snapshot
 from kvdoctor.diagnosis import diagnose
-from kvdoctor.pipeline import take_snapshot
 from kvdoctor.remedies.editing.declared import declared_only
 from tests.remedies.fixing import HERE, contents
 from tests.support import INCIDENTS, alarms, run

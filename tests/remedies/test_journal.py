@@ -10,9 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from kvdoctor import remedies
-from kvdoctor.errors import KvdoctorError
-from kvdoctor.remedies.journal import RUNS_KEPT, exclusively, journal_folder, last_journal, new_journal
+from kvdoctor.remedies.journal import RUNS_KEPT, digest, exclusively, journal_folder, new_journal, read_journal
+from kvdoctor.remedies.targets.files import as_bytes
 from tests.remedies.fixing import contents, nameless_engine, write
 from tests.support import DATA, run
 
@@ -110,7 +109,7 @@ def test_the_journal_is_private_whatever_the_umask(broken):
         os.umask(previous)
 
     assert journal_folder().stat().st_mode & 0o777 == 0o700
-    assert last_journal().path.stat().st_mode & 0o777 == 0o600
+    assert read_journal(1).path.stat().st_mode & 0o777 == 0o600
 
 
 def test_nothing_changes_when_the_journal_cannot_be_written(broken, tmp_path, monkeypatch):
@@ -140,28 +139,53 @@ def test_a_stored_journal_of_format_1_is_undone(folder):
     store((STORED / "format-1-files.json").read_text().replace("/srv/llm", str(folder.resolve())))
     write({"lmcache.yaml": b"# caf\xe9\r\nchunk_size: 512\r\nlocal_cpu: true\r\n"})
 
-    assert remedies.undo() == ["Restored lmcache.yaml."]
+    assert "Restored lmcache.yaml." in run("fix", "--undo", "--yes").output
 
     assert contents() == {"lmcache.yaml": b"# caf\xe9\r\nchunk_size: 256\r\nlocal_cpu: yes\r\n"}
+
+
+def test_a_journal_that_the_first_release_wrote_is_undone_file_by_file(folder):
+    text = (STORED / "released-files.json").read_text().replace("/srv/llm", str(folder.resolve()))
+    store(text)
+    steps = json.loads(text)["steps"]
+    write({step["target"]["path"]: as_bytes(step["after"]) for step in steps})
+
+    assert [run("fix", name, "--undo", "--yes").exit_code for name in ("b.yaml", "a.yaml")] == [0, 0]
+
+    assert len(steps) == 3
+    assert contents() == {Path(step["target"]["path"]).name: as_bytes(step["before"]) for step in reversed(steps)}
+
+
+def test_the_journal_is_as_small_as_the_change_and_holds_no_password():
+    engines = [nameless_engine(f"chat-{number}", HF_TOKEN="hunter22") for number in range(12)]
+    write({"all.yaml": "# A long comment, of which no copy is needed.\n" * 1000 + "---\n".join(engines)})
+    before = contents()
+
+    run("fix", ".", "--apply", "--yes")
+
+    journal = read_journal(1)
+    assert len(journal.record.steps) == 12 and journal.path.stat().st_size < 12 * 400
+    assert "hunter22" not in journal.path.read_text()
+    assert run("fix", "--undo", "--yes").exit_code == 0 and contents() == before
 
 
 def test_a_stored_journal_of_format_1_names_every_live_target():
     store((STORED / "format-1-live.json").read_text())
 
-    steps = last_journal().record.steps
+    steps = read_journal(1).record.steps
 
-    assert [(step.target.name, step.target.shown(step.before)) for step in steps] == [
-        ("redis://127.0.0.1:6379", "maxmemory-policy noeviction"),
-        ("http://127.0.0.1:9300", "quota of tenant-a: 0.5 GiB"),
-        ("Deployment/llm/chat", "containers:\n- name: vllm\n"),
-        ("StatefulSet/llm/rank", ""),
+    assert [(step.target.name, step.before) for step in steps] == [
+        ("redis://127.0.0.1:6379", digest("noeviction")),
+        ("http://127.0.0.1:9300", digest("0.5")),
+        ("Deployment/llm/chat", digest('{"containers": [{"name": "vllm"}]}')),
+        ("StatefulSet/llm/rank", digest("")),
     ]
 
 
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        (json.dumps({"format": 2}), "has format 2"),
+        (json.dumps({"format": 3}), "has format 3"),
         ("{", "cannot be read"),
         ("[]", "cannot be read"),
         (json.dumps({"format": 1, "applied": "", "steps": [{"target": {"kind": "x"}}]}), "cannot be read"),
@@ -170,9 +194,9 @@ def test_a_stored_journal_of_format_1_names_every_live_target():
 def test_a_journal_that_cannot_be_understood_is_named_and_kept(text, reason):
     store(text)
 
-    with pytest.raises(KvdoctorError, match=reason):
-        remedies.undo()
+    result = run("fix", "--undo", "--yes")
 
+    assert result.exit_code == 2 and reason in result.output
     assert (journal_folder() / "000001.json").read_text() == text
 
 
@@ -184,4 +208,4 @@ def test_old_runs_are_dropped():
     journal = new_journal()
 
     assert journal.path.name == f"{RUNS_KEPT + 5:06}.json"
-    assert len(list(journal_folder().iterdir())) == RUNS_KEPT - 1
+    assert len(list(journal_folder().glob("*.json"))) == RUNS_KEPT - 1

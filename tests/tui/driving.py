@@ -4,9 +4,9 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
-from kvdoctor.options import Options
-from kvdoctor.source import Source
-from kvdoctor.sources import open_sources
+from kvdoctor.app.options import Options
+from kvdoctor.app.sources import open_sources
+from kvdoctor.model.source import Source
 from kvdoctor_tui.app import KvdoctorApp
 from kvdoctor_tui.feed import Feed
 from kvdoctor_tui.widgets.bars import Bar

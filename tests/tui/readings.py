@@ -24,7 +24,7 @@ from kvdoctor.model import (
     Status,
     Usage,
 )
-from kvdoctor.units import GIB
+from kvdoctor.model.units import GIB
 
 START = 1_800_000_000.0
 STEP = 60

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from kvdoctor import remedies
+from kvdoctor.app.fixing import fix_options
 from kvdoctor.errors import KvdoctorError
 from kvdoctor.probes import Leg, ProbeResult, RoundTrip, Verdict
 from kvdoctor.remedies import Outcome, Remedy, Result
@@ -52,7 +53,7 @@ async def test_a_whole_fix_and_its_undo(manifest):
 
 async def test_undo_with_nothing_applied_says_so(manifest):
     with pytest.raises(KvdoctorError) as refusal:
-        remedies.plan_undo()
+        remedies.plan_undo(fix_options(feed_of(manifest).options))
     async with opened(feed_of(manifest), LARGE) as terminal:
         await terminal.press("u")
         await terminal.shows(" ".join(str(refusal.value).split()[:4]))
@@ -100,6 +101,8 @@ async def test_legs_appear_as_they_finish_and_a_failure_stays_until_it_is_dispro
     monkeypatch.setattr(probe, "round_trips_for", lambda *_: [RoundTrip("store", "store", "Write and read.", run)])
     async with opened(feed_of(manifest)) as terminal:
         await terminal.press("p")
+        await terminal.shows("y run")
+        await terminal.press("y")
         await terminal.shows("✓ passed write")
         assert "compare" not in terminal.text()
         may_finish.set()
@@ -109,9 +112,30 @@ async def test_legs_appear_as_they_finish_and_a_failure_stays_until_it_is_dispro
         await terminal.shows(fault.check)
 
         await terminal.press("p")
+        await terminal.shows("y run")
+        await terminal.press("y")
         await terminal.shows("The round trip passed.")
         await terminal.press("escape")
         await terminal.until(lambda: fault.check not in terminal.text(), "the finding to clear")
+
+
+async def test_no_round_trip_runs_before_the_user_agrees(monkeypatch, manifest):
+    runs = []
+
+    def run(on_leg):
+        runs.append(on_leg)
+        return ProbeResult(probe="store", subject="store", proven=["a copy"])
+
+    monkeypatch.setattr(probe, "round_trips_for", lambda *_: [RoundTrip("store", "store", "Write and read.", run)])
+    async with opened(feed_of(manifest)) as terminal:
+        for answer in ("escape", "n", "y"):
+            await terminal.press("p")
+            await terminal.shows("y run")
+            assert "Write and read." in terminal.text() and not runs
+            await terminal.press(answer)
+        await terminal.press("y")
+        await terminal.shows("The round trip passed.")
+    assert len(runs) == 1
 
 
 async def test_files_allow_no_round_trip(manifest):

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from kvdoctor.app.options import Options
 from kvdoctor.checks.registry import all_checks
 from kvdoctor.errors import KvdoctorError
 from kvdoctor.model import (
@@ -21,9 +22,8 @@ from kvdoctor.model import (
     SourceState,
     Termination,
 )
-from kvdoctor.options import Options
-from kvdoctor.source import Source
-from kvdoctor.units import GIB
+from kvdoctor.model.source import Source
+from kvdoctor.model.units import GIB
 from kvdoctor_tui.app import KvdoctorApp
 from kvdoctor_tui.cache_path import LINK_FAULTS
 from kvdoctor_tui.feed import Feed

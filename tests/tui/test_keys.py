@@ -1,5 +1,8 @@
 """Moving about with real keys and the mouse."""
 
+import pytest
+from textual.drivers import linux_driver
+
 from kvdoctor.model import Severity
 from tests.tui.driving import LARGE, ScriptedFeed, opened
 from tests.tui.readings import engine, finding, fleet, incident, reading
@@ -120,3 +123,18 @@ async def test_help_the_palette_the_theme_and_quitting():
 
         await terminal.press("q")
     assert app.return_code == 0
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [
+        ("2/0027\r\r", "ok engine-0027 engine"),
+        ("2jj\r\x1bj\r", "ok engine-0003 engine"),
+        ("?\x1b2/engine-0011\r", "filter: engine-0011"),
+    ],
+)
+async def test_keys_that_arrive_in_one_burst_are_not_lost(typed, shown):
+    async with opened(ScriptedFeed(fleet(30))) as terminal:
+        for key in linux_driver.XTermParser().feed(typed):
+            terminal.app.post_message(key)
+        await terminal.shows(shown)

@@ -11,9 +11,9 @@ from itertools import groupby
 
 import pytest
 
+from kvdoctor.app.options import Options
 from kvdoctor.demo import FOLDER
 from kvdoctor.demo.recording import OPTIONS, BundledIncident, recorded_servers
-from kvdoctor.options import Options
 from kvdoctor_tui.feed import Feed
 from tests.support import run
 from tests.tui.driving import LARGE, NEVER, opened

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kvdoctor.forecast import Forecast, Outlook
+from kvdoctor.analysis.forecast import Forecast, Outlook
 from kvdoctor_tui import members
 from tests.tui.driving import LARGE, SMALL, ScriptedFeed, opened
 from tests.tui.readings import incident

@@ -18,6 +18,7 @@ from textual.screen import Screen
 from kvdoctor.redaction import Redactor
 from kvdoctor_tui.feed import Feed
 from kvdoctor_tui.frame import Frame
+from kvdoctor_tui.key_queue import KeyQueue, keep_escapes_apart
 from kvdoctor_tui.keys import KEYS
 from kvdoctor_tui.theme import DARK, LIGHT, ansi_colours
 from kvdoctor_tui.view import View
@@ -32,6 +33,9 @@ class KvdoctorApp(App[None]):
     class Viewed(Message):
         view: View
 
+    class Recalled(Message):
+        """The Timeline has been filled with earlier events."""
+
     @dataclass
     class Failed(Message):
         reason: str
@@ -42,6 +46,8 @@ class KvdoctorApp(App[None]):
         keys = [key for key in KEYS if not (readonly and key.changes_things)]
         self.frame = Frame(feed, keys, note or ("read-only" if readonly else ""))
         self._received = time.monotonic()
+        self._typed = KeyQueue(self, super().on_event)
+        keep_escapes_apart()
         self.animation_level = "none"
         self.ansi_theme_dark, self.ansi_theme_light = ansi_colours(DARK), ansi_colours(LIGHT)
         self.register_theme(DARK)
@@ -64,10 +70,16 @@ class KvdoctorApp(App[None]):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.InputEvent) and not isinstance(event, events.MouseMove):
-            self.feed.right_of_way.claim()
-        await super().on_event(event)
+            self.feed.input_priority.claim()
+        if isinstance(event, events.Key) and not self.screen_stack:
+            return  # It was still on its way when the app closed.
+        if isinstance(event, events.Key) and not event.is_forwarded:
+            await self._typed.take(event)
+        else:
+            await super().on_event(event)
 
     def on_ready(self) -> None:
+        self.feed.on_recalled = lambda: self._send(self.Recalled())
         self.feed.start(lambda view: self._send(self.Viewed(view)), lambda reason: self._send(self.Failed(reason)))
         if self.feed.observer.live:
             self.set_interval(1, self._watch_the_clock)
@@ -78,6 +90,10 @@ class KvdoctorApp(App[None]):
     def on_kvdoctor_app_viewed(self, message: Viewed) -> None:
         self._received = time.monotonic()
         self.frame.show(message.view)
+
+    def on_kvdoctor_app_recalled(self) -> None:
+        if self.frame.view:
+            self.frame.page.draw(self.frame.view)
 
     def on_kvdoctor_app_failed(self, message: Failed) -> None:
         self.clear_notifications()

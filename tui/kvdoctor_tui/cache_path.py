@@ -2,30 +2,18 @@
 
 from msgspec import Struct
 
-from kvdoctor.effective.addresses import Protocol
-from kvdoctor.effective.engine import Mode
-from kvdoctor.effective.vitals import Fill
+from kvdoctor.analysis.vitals import Fill
 from kvdoctor.model import Certainty, Component, Finding, Outcome, Role
-from kvdoctor.units import GIB, format_bytes
-from kvdoctor_tui.members import Member
+from kvdoctor.model.units import GIB, format_bytes
+from kvdoctor.products.base import Protocol
+from kvdoctor.products.lmcache import series as lmcache
+from kvdoctor.products.vllm.engine import Mode
+from kvdoctor_tui.members import LINK_FAULTS, Member
 from kvdoctor_tui.view import View
 
-LINK_FAULTS = {
-    "CPU": ("cache-degraded", "lmcache-init-failed", "mp-server-unreachable", "worker-not-registered"),
-    "REMOTE": (
-        "remote-store-unreachable",
-        "redis-full-noeviction",
-        "store-refuses-writes",
-        "store-round-trip-failed",
-        "l2-stores-failing",
-        "legacy-client-stranded",
-        "daemon-missing",
-    ),
-}
-"""The checks whose findings say that nothing gets through to a tier."""
 _STORES = (Role.STORE, Role.LEGACY_SERVER)
 _STORE_PROTOCOLS = (Protocol.REDIS, Protocol.LEGACY, Protocol.HYPERPOD, Protocol.OTHER)
-UNSEEN, UNUSED = "not seen", "not used"
+UNSEEN, _UNUSED = "not seen", "not used"
 
 
 class Tier(Struct, kw_only=True):
@@ -42,11 +30,11 @@ class Tier(Struct, kw_only=True):
 
 
 def cache_path(member: Member, view: View) -> list[Tier]:
-    """Empty for a component that holds no KV blocks."""
+    """Without the tiers that the stack is known to lack. Empty for a component that holds no KV blocks."""
     if member.component.role not in (Role.ENGINE, Role.MP_SERVER, *_STORES):
         return []
     engine, server, store = _chain(member, view)
-    local = [_server_memory(server), Tier(title="DISK")] if server else _engine_tiers(engine, view)
+    local = [_server_memory(server)] if server else _engine_tiers(engine, view)
     tiers = [_gpu(engine), *local, _remote(store, server or engine, view)]
     findings = [finding for each in (store, server, engine) if each for finding in each.findings]
     for tier in tiers:
@@ -55,7 +43,17 @@ def cache_path(member: Member, view: View) -> list[Tier]:
             tier.amount = "no answer"
             tier.fault = contact.outcome if contact.outcome is Outcome.REFUSED or not contact.named_by else ""
         tier.fault = next((each.check for each in findings if _breaks(each, tier)), tier.fault)
-    return tiers
+    if engine and (shares := engine.traffic.tier_shares):
+        _show_shares(tiers, shares)
+    return [tier for tier in tiers if tier.amount != _UNUSED or tier.fault]
+
+
+def _show_shares(tiers: list[Tier], shares: dict[str, float]) -> None:
+    """On one base, the engine's prompt tokens. Where the external tiers are counted as one, the first shows it."""
+    external = next((tier for tier in tiers[1:] if tier.amount != _UNUSED), None)
+    by_title = {"GPU": shares.get("gpu"), "CPU": shares.get("l1"), "REMOTE": shares.get("l2")}
+    for tier in tiers:
+        tier.hits = shares["external"] if tier is external and "external" in shares else by_title.get(tier.title)
 
 
 def _breaks(finding: Finding, tier: Tier) -> bool:
@@ -107,7 +105,7 @@ def _engine_tiers(engine: Member | None, view: View) -> list[Tier]:
         size = config[f"max_{switch}_size"] if config else None
         _filled(tier, engine.vitals.tiers.get(tier.title.lower()), size.value if size and size.known else None)
         if _caches_nothing(engine.component, view) or (config and config[switch].known and not config[switch].value):
-            tier.share, tier.amount = None, UNUSED
+            tier.share, tier.amount = None, _UNUSED
     return [cpu, disk]
 
 
@@ -123,13 +121,21 @@ def _remote(store: Member | None, client: Member | None, view: View) -> Tier:
     config = view.scene.in_process(client.component)
     if links:
         tier.place = view.redactor.text(f"{links[0].address.scheme}://{links[0].address}")
-    elif _caches_nothing(client.component, view) or (config and config["remote_url"].known):
-        tier.amount = UNUSED
+    elif (
+        _caches_nothing(client.component, view)
+        or _has_no_l2(client.component, view)
+        or (config and config["remote_url"].known)
+    ):
+        tier.amount = _UNUSED
     return _filled(tier, client.vitals.tiers.get("l2"))
 
 
 def _caches_nothing(component: Component, view: View) -> bool:
     return component.role is Role.ENGINE and view.scene.engine(component).mode is Mode.NONE
+
+
+def _has_no_l2(server: Component, view: View) -> bool:
+    return view.scene.metrics(server).value(lmcache.STATUS_L2_ADAPTERS) == 0
 
 
 def _filled(tier: Tier, fill: Fill | None, declared_gib: float | None = None) -> Tier:

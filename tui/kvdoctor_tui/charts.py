@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from kvdoctor.model import Reading
-from kvdoctor.units import format_bytes, format_duration
+from kvdoctor.model.units import format_bytes, format_duration
 from kvdoctor_tui.theme import ACCENT, BAD, FAINT, MUTED, WARN
 
 _LEVELS = "▁▂▃▄▅▆▇█"

@@ -4,18 +4,19 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
+from kvdoctor.app.observer import Observer
+from kvdoctor.app.options import Options
 from kvdoctor.diagnosis import diagnose
 from kvdoctor.model import Finding, Report, Snapshot
-from kvdoctor.observer import Observer
-from kvdoctor.options import Options
-from kvdoctor.source import Source
+from kvdoctor.model.source import Source
 from kvdoctor_tui.errors import describe
-from kvdoctor_tui.right_of_way import RightOfWay
+from kvdoctor_tui.input_priority import InputPriority
 from kvdoctor_tui.view import View, Viewer
 
 _SLOW_SOURCE_SECONDS = 2.0
 """How long one source may hold back what the others have to show."""
 _MOST_YIELDED_SECONDS = 2.0
+_RECALLED_SECONDS = 12 * 3600
 
 
 class Feed:
@@ -23,8 +24,10 @@ class Feed:
         self.options = options
         self.interval = interval
         self.observer = Observer(sources, options)
-        self.right_of_way = RightOfWay(min(interval / 2, _MOST_YIELDED_SECONDS))
-        self.viewer = Viewer(options, self.observer.live, self.right_of_way.give_way)
+        self.input_priority = InputPriority(min(interval / 2, _MOST_YIELDED_SECONDS))
+        self.viewer = Viewer(options, self.observer.live, self.input_priority.wait_for_keys)
+        self.on_recalled: Callable[[], object] = lambda: None
+        """Called from another thread, once earlier events have been added to the Timeline."""
         self._proofs: dict[tuple[str, str], list[Finding]] = {}
         self._wanted = threading.Event()
         self._stopped = False
@@ -52,22 +55,44 @@ class Feed:
             self.read_now()
 
     def read(self) -> tuple[Snapshot, Report]:
+        self.input_priority.begin_reading()
+        pause = self.input_priority.wait_for_keys
         self.observer.reread_changed()
-        snapshot = self.observer.observe(_SLOW_SOURCE_SECONDS if self.observer.live else None)
+        snapshot = self.observer.observe(_SLOW_SOURCE_SECONDS if self.observer.live else None, pause)
         snapshot.findings += [finding for findings in self._proofs.values() for finding in findings]
-        self.right_of_way.begin_reading()
-        return snapshot, diagnose(snapshot, self.options, self.right_of_way.give_way)
+        return snapshot, diagnose(snapshot, self.options.rules, pause)
 
     def _run(self, on_view: Callable[[View], object], on_error: Callable[[str], object]) -> None:
+        recalled = False
         with self.observer:
             while not self._stopped:
                 began = time.monotonic()
                 try:
-                    on_view(self.viewer.view(*self.read()))
+                    on_view(view := self.viewer.view(*self.read()))
+                    if not recalled:
+                        recalled, arguments = True, (view, on_error)
+                        threading.Thread(target=self._recall, args=arguments, name="timeline", daemon=True).start()
                 except Exception as error:
                     # The last view stays up and goes stale, and the next reading may well succeed.
                     on_error(describe(error))
                 self._wait(max(self.interval - (time.monotonic() - began), self.interval / 2))
+
+    def _recall(self, first: View, on_error: Callable[[str], object]) -> None:
+        """Fill the Timeline with what came before the first reading: all of it, for saved logs."""
+        options = self.options
+        if not (options.prometheus or options.paths or options.follow_logs or options.names_cluster):
+            return
+        from kvdoctor.app.timeline import timeline_of
+
+        since = first.time - _RECALLED_SECONDS if first.live else 0
+        try:
+            earlier = timeline_of(first.scene.snapshot, first.report, self.observer, options, since, first.time)
+        except Exception as error:
+            on_error(describe(error))
+            return
+        if earlier.events:
+            self.viewer.timeline.recall(earlier.events)
+            self.on_recalled()
 
     def _wait(self, seconds: float) -> None:
         """Until there can be something new: files are not diagnosed again before they change."""

@@ -141,6 +141,14 @@ class Frame(Screen[None]):
         else:
             self._say("Choose a component first.")
 
+    def action_log(self) -> None:
+        from kvdoctor_tui.dialogs.log import LogDialog
+
+        if self.view and (member := self.page.member):
+            self.app.push_screen(LogDialog(member, self.view, self.feed))
+        else:
+            self._say("Choose a component first.")
+
     def action_fix(self) -> None:
         from kvdoctor_tui.dialogs.fix import FixDialog
 
@@ -155,7 +163,7 @@ class Frame(Screen[None]):
         self.app.push_screen(UndoDialog(self.feed))
 
     def action_copy(self) -> None:
-        from kvdoctor.reports.markdown import render_finding
+        from kvdoctor.output.markdown import render_finding
 
         if story := self.page.story:
             self.app.copy_to_clipboard("\n\n".join(map(render_finding, findings_of(story))))
@@ -165,7 +173,7 @@ class Frame(Screen[None]):
 
     @work(thread=True)
     def action_bundle(self) -> None:
-        from kvdoctor.bundle import write_bundle
+        from kvdoctor.app.bundle import write_bundle
 
         if not self.view:
             return

@@ -15,6 +15,7 @@ KEYS = (
     Key("f", "fix", "fix", "Show the remedy, apply it and verify it", changes_things=True),
     Key("u", "undo", "undo", "Undo the last remedy", changes_things=True),
     Key("p", "probe", "probe", "Prove the cache with a round trip", changes_things=True),
+    Key("o", "log", "log", "Follow the component's log"),
     Key("/", "filter", "filter", "Filter the list"),
     Key("s", "sort", "sort", "Sort by the next column"),
     Key("c", "copy", "copy", "Copy the finding as Markdown"),

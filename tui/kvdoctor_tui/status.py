@@ -3,8 +3,8 @@
 from rich.text import Text
 
 from kvdoctor.model import Status
-from kvdoctor.reports.stories import headline
-from kvdoctor.units import format_duration, plural
+from kvdoctor.model.units import format_duration, plural
+from kvdoctor.output.stories import headline
 from kvdoctor_tui.drawing import badge, clock, colour, marked, muted
 from kvdoctor_tui.view import View
 

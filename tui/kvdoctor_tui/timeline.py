@@ -1,16 +1,16 @@
-"""What has happened since the screen was opened."""
+"""What has happened since the screen was opened, and in the hours before."""
 
 import itertools
 from collections import deque
 
 from msgspec import Struct
 
-from kvdoctor.effective.metrics import same_process
-from kvdoctor.model import Component, Finding, Scrape, Snapshot
+from kvdoctor.app.tracking import Tracked, Transition, Turn
+from kvdoctor.model import Component, Finding, Scrape, Snapshot, timeline
+from kvdoctor.model.metrics import same_process
+from kvdoctor.model.units import format_duration, plural
+from kvdoctor.output.stories import subject
 from kvdoctor.redaction import Redactor
-from kvdoctor.reports.stories import subject
-from kvdoctor.tracking import Tracked, Transition, Turn
-from kvdoctor.units import format_duration, plural
 
 EVENTS_KEPT = 1000
 
@@ -46,6 +46,12 @@ class Timeline:
 
     def add(self, time: float, state: str, what: str, subject: str, detail: str = "") -> None:
         self._events.append(Event(str(next(self._numbers)), time, state, what, subject, detail))
+
+    def recall(self, events: list[timeline.Event]) -> None:
+        """Of the time before the first reading. They are redacted already."""
+        for each in events[-EVENTS_KEPT // 2 :]:
+            state, what = ("ok", "recovered") if each.recovery else (each.severity, each.kind.replace("-", " "))
+            self.add(each.time, state, what, each.subject, each.summary)
 
     def update(self, snapshot: Snapshot, tracked: Tracked, now: float, redactor: Redactor) -> None:
         self._note_sources(snapshot, now, redactor)

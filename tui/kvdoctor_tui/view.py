@@ -1,20 +1,25 @@
 """Everything that the screens draw, worked out once for each reading and away from the screen's thread."""
 
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kvdoctor.effective.scene import Scene
-from kvdoctor.effective.tenants import Tenant, tenant_title, tenants
-from kvdoctor.model import Finding, Report, Snapshot, Status
-from kvdoctor.options import Options
+from kvdoctor.analysis.scene import Scene
+from kvdoctor.app.options import Options
+from kvdoctor.app.tracking import CLEAR_RELAPSING_AFTER, Tracked, Tracker
+from kvdoctor.model import Component, Finding, Report, Snapshot, Status
+from kvdoctor.model.metrics import Metrics
+from kvdoctor.output.stories import Story, stories
+from kvdoctor.products.lmcache import series as lmcache
+from kvdoctor.products.lmcache.tenants import Tenant, tenant_title, tenants
 from kvdoctor.redaction import Redactor
-from kvdoctor.reports.stories import Story, stories
-from kvdoctor.tracking import CLEAR_RELAPSING_AFTER, Tracked, Tracker
 from kvdoctor_tui.members import TREND_LENGTH, Health, Member, Roster, Trend
 from kvdoctor_tui.timeline import Timeline
+
+_MOST_SALTS = 200
 
 
 def findings_of(story: Story) -> list[Finding]:
@@ -29,6 +34,9 @@ class Tenancy(Struct, frozen=True):
     server: str
     tenant: Tenant
     trend: Trend = ()
+    looked_up: float | None = None
+    """Tokens since start. Set for a tenant that is known only from its salt, and whose use is therefore unknown."""
+    hit_rate: float | None = None
 
     @property
     def words(self) -> str:
@@ -91,7 +99,7 @@ class Viewer:
 
     def view(self, snapshot: Snapshot, report: Report) -> View:
         now = snapshot.time or time.time()
-        scene, redactor = Scene(snapshot, self._options), Redactor(snapshot)
+        scene, redactor = Scene(snapshot, self._options.rules), Redactor(snapshot)
         tracked = self._track(snapshot, report)
         self.timeline.update(snapshot, tracked, now, redactor)
         self._began = self._began or now
@@ -121,7 +129,26 @@ class Viewer:
         for component in snapshot.components:
             for tenant in tenants(component):
                 key, title = f"{component.name} {tenant.salt}", redactor.text(tenant_title(tenant.salt))
-                tenancy = Tenancy(key, title, redactor.text(component.name), redactor.shown(tenant))
+                tenancy = Tenancy(key, title, redactor.text(component.name), redactor.redact(tenant))
                 found.append(replace(tenancy, trend=(*self._tenant_trends.get(key, ()), tenancy.share)[-TREND_LENGTH:]))
+        if not found:
+            found = [each for component in snapshot.components for each in _from_salts(component, redactor)]
         self._tenant_trends = {tenancy.key: tenancy.trend for tenancy in found}
-        return sorted(found, key=lambda tenancy: (-(tenancy.share or 0), -tenancy.tenant.used, tenancy.title))
+        return sorted(
+            found,
+            key=lambda tenancy: (-(tenancy.share or 0), -(tenancy.looked_up or tenancy.tenant.used), tenancy.title),
+        )
+
+
+def _from_salts(server: Component, redactor: Redactor) -> Iterator[Tenancy]:
+    """Where no quota is read, the MP server's lookups still name the tenants. A salt for each request makes many."""
+    metrics = Metrics(server)
+    asked, found = Counter[str](), Counter[str]()
+    for counts, name in ((asked, lmcache.MP_LOOKED_UP_TOKENS), (found, lmcache.MP_FOUND_TOKENS)):
+        for _, sample in metrics.samples(name):
+            counts[sample.labels.get("cache_salt", "")] += int(sample.value)
+    for salt, tokens in asked.most_common(_MOST_SALTS):
+        tenant = Tenant(salt, 0, None, server.origin.shows("cache_salt"))
+        title, name = redactor.text(tenant_title(salt)), redactor.text(server.name)
+        rate = min(1.0, found[salt] / tokens) if tokens else None
+        yield Tenancy(f"{server.name} {salt}", title, name, redactor.redact(tenant), looked_up=tokens, hit_rate=rate)

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, closing
 
 from kvdoctor.errors import KvdoctorError
-from kvdoctor.options import Options
+from kvdoctor.model.options import Access
 from kvdoctor.probes.recorder import Recorder
 from kvdoctor.probes.result import OnLeg, ProbeResult
 
@@ -14,7 +14,7 @@ STORE_WAIT = 15.0
 
 def probe_cache(
     url: str,
-    options: Options,
+    access: Access,
     *,
     replica: str = "",
     mp_server: str = "",
@@ -27,12 +27,12 @@ def probe_cache(
     store_wait: float = STORE_WAIT,
     on_leg: OnLeg | None = None,
 ) -> ProbeResult:
-    """`url` and `replica` are vLLM addresses, and `mp_server` is the MP server's HTTP address.
+    """`url` and `replica` are engines' addresses, and `mp_server` is the MP server's HTTP address.
 
     With `replica_may_miss`, the replica is not known to share the cache, so a miss there is no fault.
     `time_limit` is for each prompt, and `store_wait` for the store that follows it.
     """
-    from kvdoctor.probes.cache.servers import Coordinator, MpServer, Vllm
+    from kvdoctor.probes.cache.servers import Coordinator, EngineServer, MpServer
     from kvdoctor.probes.cache.trip import CacheTrip
 
     if replica and reset_local_cache:
@@ -40,10 +40,10 @@ def probe_cache(
     if coordinator and not mp_server:
         raise KvdoctorError("--coordinator needs --mp-server, which tells what the engine's keys are made from")
     with ExitStack() as opened:
-        engine = opened.enter_context(closing(Vllm(url, options, model, time_limit)))
-        second = opened.enter_context(closing(Vllm(replica, options, model, time_limit))) if replica else None
-        server = opened.enter_context(closing(MpServer(mp_server, options))) if mp_server else None
-        directory = opened.enter_context(closing(Coordinator(coordinator, options))) if coordinator else None
+        engine = opened.enter_context(closing(EngineServer(url, access, model, time_limit)))
+        second = opened.enter_context(closing(EngineServer(replica, access, model, time_limit))) if replica else None
+        server = opened.enter_context(closing(MpServer(mp_server, access))) if mp_server else None
+        directory = opened.enter_context(closing(Coordinator(coordinator, access))) if coordinator else None
         if second and second.name == engine.name:
             raise KvdoctorError("--replica must be another engine: a repeat on the same one proves nothing")
         recorder = Recorder("cache", engine.name, on_leg)

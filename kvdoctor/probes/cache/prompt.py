@@ -1,5 +1,6 @@
 """A prompt that no cache has seen, and whose continuation depends on its first chunk."""
 
+import re
 import secrets
 
 TAIL_TOKENS = 48
@@ -24,3 +25,8 @@ def fresh_prompt(tokens: int) -> str:
     filler = " ".join([_FILLER] * round((tokens - _FRAME_TOKENS) / _FILLER_TOKENS))
     opening = f"The ticket number is {number}. Keep that ticket number in mind."
     return f"{opening}\n{filler}\nThe ticket number is {number[:_DIGITS_GIVEN]}"
+
+
+def missing_digits(prompt: str) -> str:
+    """The rest of the number with which a fresh prompt ends."""
+    return str(re.findall(r"\d+", prompt)[0][_DIGITS_GIVEN:])

@@ -1,19 +1,21 @@
 """What the replies and counters of a repeated prompt do and do not prove."""
 
-from kvdoctor.checks.round_trips import CACHE_CHANGES_TEXT
-from kvdoctor.effective.metrics import Window
+from kvdoctor.checks.lifecycle.round_trips import CACHE_CHANGES_TEXT
+from kvdoctor.model.metrics import Window
 from kvdoctor.probes.cache.replies import Generation
 from kvdoctor.probes.recorder import Fault, Unproven
+from kvdoctor.products.meanings import Meaning
+from kvdoctor.products.vllm.series import SERIES
 
-PROMPT_TOKENS = "vllm:prompt_tokens_total"
-EXTERNAL_HITS = "vllm:external_prefix_cache_hits_total"
-EXTERNAL_QUERIES = "vllm:external_prefix_cache_queries_total"
-LOCAL_HITS = "vllm:prefix_cache_hits_total"
+PROMPT_TOKENS = SERIES[Meaning.PROMPT_TOKENS][0]
+EXTERNAL_HITS = SERIES[Meaning.EXTERNAL_HITS][0]
+EXTERNAL_QUERIES = SERIES[Meaning.EXTERNAL_QUERIES][0]
+LOCAL_HITS = SERIES[Meaning.GPU_HITS][0]
 
-CLEAR_LEAD = 1.0
-"""In log-probability. Rounding differs with the batch, and can swap two tokens that are closer than this."""
-
-_SERVED_LOCALLY = "vLLM's own cache served the repeat, so the external one was not asked; name each replica directly"
+_LEAST_DIGITS = 4
+_SERVED_LOCALLY = (
+    "the engine's own cache served the repeat, so the external one was not asked; name each replica directly"
+)
 
 
 def external_hit_tokens(warm: Generation, counters: Window, chunk_size: int) -> int:
@@ -43,17 +45,19 @@ def external_hit_tokens(warm: Generation, counters: Window, chunk_size: int) -> 
     )
 
 
-def compare_texts(cold: Generation, warm: Generation) -> None:
-    """Raises Fault when they clearly differ, and Unproven when rounding could explain it."""
+def compare_texts(cold: Generation, warm: Generation, digits: str) -> None:
+    """Raises Fault when only the cold text gives the prompt's `digits`, and Unproven when they differ otherwise.
+
+    A model that copies a number is sure of each digit. Elsewhere two tokens may be nearly tied, and rounding, which
+    differs with the batch, can swap them.
+    """
     if not cold.text and not warm.text:
         raise Unproven("the model ended both replies at once, so there is no text to compare")
     if cold.text == warm.text:
         return
     detail = f"cold {cold.text!r}, warm {warm.text!r}"
-    parted = next(
-        ((one, other) for one, other in zip(cold.tokens, warm.tokens, strict=False) if one.text != other.text), ()
-    )
-    if not any(token.lead >= CLEAR_LEAD for token in parted):
-        raise Unproven(f"the texts part where two tokens were nearly tied, so run it again: {detail}")
+    copied = cold.text[: len(digits)]
+    if len(copied) < _LEAST_DIGITS or not digits.startswith(copied) or warm.text.startswith(copied):
+        raise Unproven(f"the texts differ where the model was free to choose, so run it again: {detail}")
     summary = "The same prompt gave another text when its KV data came from the external cache."
     raise Fault(CACHE_CHANGES_TEXT, summary, detail)

@@ -1,4 +1,4 @@
-"""The parts of vLLM's and LMCache's replies that the probe reads."""
+"""The parts of the engines' and LMCache's replies that the probe reads."""
 
 from typing import Annotated, Any
 
@@ -43,20 +43,15 @@ class Model(Struct):
     parent: str | None = None
     """Set for a LoRA adapter."""
     max_model_len: int | None = None
+    owned_by: str = ""
 
 
 class Models(Struct):
     data: list[Model]
 
 
-class Logprobs(Struct):
-    tokens: list[str] = []
-    top_logprobs: list[dict[str, float] | None] = []
-
-
 class Choice(Struct):
     text: str = ""
-    logprobs: Logprobs | None = None
     finish_reason: str | None = None
 
 
@@ -89,43 +84,56 @@ class Completion(Struct):
     error: Any = None
 
 
-class Token(Struct, frozen=True):
+class SglangSettings(Struct):
+    disable_radix_cache: bool = False
+    enable_lmcache: bool = False
+    enable_unified_cache_external_linker: bool = False
+    hicache_storage_backend: str | None = None
+    hicache_write_policy: str = "write_through"
+    hicache_storage_prefetch_policy: str = "timeout"
+    dp_size: int = 1
+    page_size: int | None = None
+
+    @property
+    def has_outside_tier(self) -> bool:
+        """HiCache's host pool is the process's own, and is flushed with its radix cache."""
+        return bool(self.enable_lmcache or self.enable_unified_cache_external_linker or self.hicache_storage_backend)
+
+
+class CachedByTier(Struct):
+    host: int = 0
+    storage: int | None = None
+
+
+class SglangCounts(Struct):
+    prompt_tokens: int
+    cached_tokens: int = 0
+    cached_tokens_details: CachedByTier | None = None
+
+
+class SglangReply(Struct):
     text: str
-    lead: float
-    """The log-probability by which it beat the next most likely token; 0 when that is not known."""
+    meta_info: SglangCounts
 
 
 class Generation(Struct, frozen=True):
     text: str
-    tokens: list[Token]
     first_token_seconds: float
     prompt_tokens: int
     cached_tokens: int | None
     """From either cache. None without --enable-prompt-tokens-details."""
     stats: CachedTokenStats | None
-    """Only the MP connector gives them."""
+    """Only SGLang and vLLM's MP connector give them."""
 
     @classmethod
     def of(cls, parts: list[Completion], first_token_seconds: float) -> "Generation":
         choices = [choice for part in parts for choice in part.choices]
-        tokens = [
-            Token(text, _lead(rivals or {}))
-            for choice in choices
-            if choice.logprobs
-            for text, rivals in zip(choice.logprobs.tokens, choice.logprobs.top_logprobs, strict=False)
-        ]
         usage = next((part.usage for part in reversed(parts) if part.usage), TokenUsage())
         transfer = next((part.kv_transfer_params for part in parts if part.kv_transfer_params), TransferParams())
         return cls(
             text="".join(choice.text for choice in choices),
-            tokens=tokens,
             first_token_seconds=first_token_seconds,
             prompt_tokens=usage.prompt_tokens,
             cached_tokens=(usage.prompt_tokens_details or PromptDetails()).cached_tokens,
             stats=transfer.cached_token_stats,
         )
-
-
-def _lead(logprobs: dict[str, float]) -> float:
-    ranked = sorted(logprobs.values(), reverse=True)
-    return ranked[0] - ranked[1] if len(ranked) > 1 else 0.0

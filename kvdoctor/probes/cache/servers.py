@@ -7,15 +7,20 @@ from urllib.parse import urlsplit, urlunsplit
 
 import msgspec
 
-from kvdoctor.checks.round_trips import CACHE_FAILED
-from kvdoctor.collectors.http import Reply, open_client, request
-from kvdoctor.collectors.network import LIVE_SCOPE, Unreachable
-from kvdoctor.collectors.urls import checked_address
-from kvdoctor.effective.metrics import Window
+from kvdoctor.checks.lifecycle.round_trips import CACHE_FAILED
 from kvdoctor.errors import KvdoctorError
+from kvdoctor.inputs.intake import Document
+from kvdoctor.inputs.readings.metrics import parse_metrics
+from kvdoctor.live.http import Reply, open_client, request
+from kvdoctor.live.network import LIVE_SCOPE, Unreachable
+from kvdoctor.live.urls import checked_address
 from kvdoctor.model import Outcome, Scrape
-from kvdoctor.options import Options
+from kvdoctor.model.metrics import Window
+from kvdoctor.model.options import Access
+from kvdoctor.model.units import listing
+from kvdoctor.probes.cache.dialects import SGLANG, VLLM
 from kvdoctor.probes.cache.replies import (
+    CachedTokenStats,
     Completion,
     Generation,
     Lookup,
@@ -24,12 +29,12 @@ from kvdoctor.probes.cache.replies import (
     MpStatus,
     Registration,
     Reset,
+    SglangReply,
+    SglangSettings,
     Tokenized,
 )
 from kvdoctor.probes.recorder import Fault, Unproven
-from kvdoctor.readers.intake import Document
-from kvdoctor.readers.metrics import parse_metrics
-from kvdoctor.units import listing
+from kvdoctor.products.sglang.server_info import ROUTES as SERVER_INFO
 
 T = TypeVar("T")
 GENERATED_TOKENS = 8
@@ -38,7 +43,7 @@ _QUOTED_CHARACTERS = 200
 
 
 class Server:
-    def __init__(self, url: str, options: Options) -> None:
+    def __init__(self, url: str, access: Access) -> None:
         url = url if "://" in url else f"http://{url}"
         address, parts = checked_address(url), urlsplit(url)
         if address.scheme not in ("http", "https"):
@@ -46,8 +51,8 @@ class Server:
         path = parts.path.rstrip("/").removesuffix("/metrics").removesuffix("/v1")
         self.name = f"{address.scheme}://{address}{path}"
         self._base = urlunsplit((parts.scheme, parts.netloc, path, "", ""))
-        self._timeout = options.timeout
-        self._client = open_client(address.scheme == "https", options.token, options.ca_file)
+        self._timeout = access.timeout
+        self._client = open_client(address.scheme == "https", access.token, access.ca_file)
 
     def metrics(self) -> Scrape:
         """Empty when it serves none."""
@@ -121,11 +126,13 @@ class Coordinator(Server):
         return bool(entries) and all(entry.placements for entry in entries)
 
 
-class Vllm(Server):
-    def __init__(self, url: str, options: Options, model: str, time_limit: float) -> None:
-        super().__init__(url, options)
+class EngineServer(Server):
+    def __init__(self, url: str, access: Access, model: str, time_limit: float) -> None:
+        super().__init__(url, access)
         self._model = model
         self._time_limit = time_limit
+        self.dialect = VLLM
+        """Known once a model is chosen."""
 
     def choose_model(self, name: str = "") -> Model:
         """The model of this name, else the one that the user named, else the base model."""
@@ -135,18 +142,25 @@ class Vllm(Server):
         if not model:
             served = listing([each.id for each in models]) or "nothing"
             raise Unproven(f"{self.name} serves {served}, not {name or 'a base model'}")
-        self._model = model.id
+        self._model, self.dialect = model.id, SGLANG if model.owned_by == "sglang" else VLLM
         return model
+
+    def sglang_settings(self) -> SglangSettings | None:
+        if self.dialect is not SGLANG:
+            return None
+        route = next((each for each in SERVER_INFO if self._send("GET", each).status != 404), SERVER_INFO[0])
+        return self._ask(route, SglangSettings)
 
     def tokenize(self, prompt: str) -> list[int]:
         return self._ask("/tokenize", Tokenized, {"model": self._model, "prompt": prompt}).tokens
 
     def generate(self, prompt: str) -> Generation:
-        """Streamed, which shows when the first token came."""
+        """Streamed, which shows when the first token came.
+
+        It asks for no logprobs: vLLM compiles that path at its first use, and every other client waits meanwhile.
+        """
         began = time.monotonic()
-        reply = self._complete(
-            prompt, max_tokens=GENERATED_TOKENS, logprobs=2, stream=True, stream_options={"include_usage": True}
-        )
+        reply = self._complete(prompt, max_tokens=GENERATED_TOKENS, stream=True, stream_options={"include_usage": True})
         events = [line.removeprefix("data:").strip() for line in reply.text.split("\n") if line.startswith("data:")]
         parts = [self._completion(event) for event in events if event != "[DONE]"]
         if "[DONE]" not in events:
@@ -156,21 +170,39 @@ class Vllm(Server):
     def prefill(self, prompt: str) -> Generation:
         """One token, not streamed: only such a reply carries LMCache's counts for the request."""
         began = time.monotonic()
+        if self.dialect is SGLANG:
+            return self._sglang_prefill(prompt, began)
         reply = self._complete(prompt, max_tokens=1, kv_transfer_params={"cached_token_stats": True})
         return Generation.of([self._completion(reply.text)], reply.began - began)
 
+    def _sglang_prefill(self, prompt: str, began: float) -> Generation:
+        """Its own route gives the counts without --enable-cache-report."""
+        body = {"text": prompt, "sampling_params": {"max_new_tokens": 1, "temperature": 0}}
+        reply = self._send("POST", "/generate", body, self._time_limit)
+        answer = self._decoded("/generate", self._accepted("/generate", reply), SglangReply)
+        counts, tiers = answer.meta_info, answer.meta_info.cached_tokens_details
+        external = tiers.host + (tiers.storage or 0) if tiers else 0
+        stats = CachedTokenStats(local=counts.cached_tokens - external, external=external)
+        return Generation(answer.text, reply.began - began, counts.prompt_tokens, counts.cached_tokens, stats)
+
     def reset_prefix_cache(self, patience: float) -> None:
-        """vLLM declines while a request or a store still holds blocks."""
-        route, deadline = "/reset_prefix_cache", time.monotonic() + patience
+        """An engine declines while a request or a store still holds blocks."""
+        route, deadline = self.dialect.reset_route, time.monotonic() + patience
         while True:
             reply = self._send("POST", route)
-            if reply.status == 404:
+            if self.dialect is SGLANG:
+                if reply.status != 400:
+                    self._accepted(route, reply)
+                    return
+            elif reply.status == 404:
                 raise Unproven("vLLM has /reset_prefix_cache only with VLLM_SERVER_DEV_MODE=1; use --replica")
-            text = self._accepted(route, reply)
-            if not text or self._decoded(route, text, Reset).success:  # Older releases reply with nothing.
+            # Older releases reply with nothing.
+            elif not (text := self._accepted(route, reply)) or self._decoded(route, text, Reset).success:
                 return
             if time.monotonic() > deadline:
-                raise Unproven("vLLM declines to reset its cache while it serves requests; use --replica")
+                raise Unproven(
+                    f"{self.dialect.title} declines to reset its cache while it serves requests; use --replica"
+                )
             time.sleep(2 * POLL_SECONDS)
 
     def _complete(self, prompt: str, **fields: Any) -> Reply:

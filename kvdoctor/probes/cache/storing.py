@@ -2,17 +2,12 @@
 
 import time
 
-from kvdoctor.checks.round_trips import CACHE_FAILED
-from kvdoctor.effective.metrics import Window
-from kvdoctor.probes.cache.servers import POLL_SECONDS, Coordinator, MpServer, Vllm
+from kvdoctor.checks.lifecycle.round_trips import CACHE_FAILED
+from kvdoctor.model.metrics import Window
+from kvdoctor.model.units import format_duration, plural
+from kvdoctor.probes.cache.servers import POLL_SECONDS, Coordinator, EngineServer, MpServer
 from kvdoctor.probes.recorder import Fault, Recorder, Unproven
-from kvdoctor.units import format_duration, plural
-
-L1_WRITTEN = "lmcache_mp_l1_write_chunks_total"
-L2_SUBMITTED = "lmcache_mp_l2_store_submitted_objects_chunks_total"
-L2_COMPLETED = "lmcache_mp_l2_store_completed_objects_chunks_total"
-LOOKED_UP = "lmcache_mp_lookup_requested_tokens_total"
-HANDED_OVER = "lmcache:num_stored_tokens_total"
+from kvdoctor.products.lmcache.series import L1_WRITTEN, L2_COMPLETED, L2_SUBMITTED, MP_LOOKED_UP_TOKENS, STORED_TOKENS
 
 _BLIND_SHARE = 0.2
 """Of the wait, spent where no counter can tell when the store is done."""
@@ -21,7 +16,7 @@ _BLIND_SHARE = 0.2
 class StoreWatch:
     """Make it before the prompt is sent."""
 
-    def __init__(self, engine: Vllm, server: MpServer | None, wait: float) -> None:
+    def __init__(self, engine: EngineServer, server: MpServer | None, wait: float) -> None:
         self._engine = engine
         self._server = server
         self._wait = wait
@@ -32,18 +27,20 @@ class StoreWatch:
         if self._server and self._before.series:
             self._prove_on_server(self._server, chunks, prompt_tokens, recorder)
             return True
-        if HANDED_OVER in self._before.series:
-            counters = self._engine.watch(self._before, lambda window: window.increase(HANDED_OVER) > 0, self._wait)
-            if not counters.increase(HANDED_OVER):
-                raise self._not_stored("LMCache", counters, HANDED_OVER)
+        if STORED_TOKENS in self._before.series:
+            counters = self._engine.watch(self._before, lambda window: window.increase(STORED_TOKENS) > 0, self._wait)
+            if not counters.increase(STORED_TOKENS):
+                raise self._not_stored("LMCache", counters, STORED_TOKENS)
         time.sleep(_BLIND_SHARE * self._wait)
         return False
 
     def why_unproven(self) -> str:
         if self._server:
             return f"{self._server.name} serves no metrics, so only a hit can prove the store"
-        if HANDED_OVER in self._before.series:
-            return f"{HANDED_OVER} rose, but it also does when the remote store is dead; only a hit can prove the store"
+        if STORED_TOKENS in self._before.series:
+            return (
+                f"{STORED_TOKENS} rose, but it also does when the remote store is dead; only a hit can prove the store"
+            )
         return "nothing shows it from outside; in MP mode, name the server's HTTP address with --mp-server"
 
     def _prove_on_server(self, server: MpServer, chunks: int, prompt_tokens: int, recorder: Recorder) -> None:
@@ -51,7 +48,7 @@ class StoreWatch:
         if not (written := counters.increase(L1_WRITTEN)):
             raise self._not_stored(server.name, counters, L1_WRITTEN)
         detail = f"{plural(written, 'chunk')} written to {server.name}"
-        if counters.increase(LOOKED_UP) > prompt_tokens:
+        if counters.increase(MP_LOOKED_UP_TOKENS) > prompt_tokens:
             detail += ", other requests' among them"
         recorder.passed(detail, proves="store")
         if L2_SUBMITTED in counters.last.series:

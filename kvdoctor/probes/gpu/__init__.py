@@ -6,12 +6,12 @@ import socket
 from msgspec.structs import replace
 
 from kvdoctor.errors import KvdoctorError
-from kvdoctor.options import Options
+from kvdoctor.model.options import Access, HostRoots
+from kvdoctor.model.units import MIB, format_bytes
 from kvdoctor.probes.gpu.job import LARGEST_BLOCK_BYTES, LAYOUTS, Job
 from kvdoctor.probes.recorder import Recorder
 from kvdoctor.probes.result import OnLeg, ProbeResult
 from kvdoctor.probes.stores import open_slot
-from kvdoctor.units import MIB, format_bytes
 
 __all__ = ["DEFAULT_SIZE", "LAYOUTS", "TIME_LIMIT", "probe_gpu"]
 
@@ -20,12 +20,14 @@ TIME_LIMIT = 180.0
 
 
 def probe_gpu(
-    options: Options,
+    access: Access,
+    roots: HostRoots,
     *,
     device: str = "all",
     size: int = DEFAULT_SIZE,
     layouts: tuple[str, ...] = LAYOUTS,
     store: str = "",
+    allow_data_loss: bool = False,
     allocator: str | None = None,
     time_limit: float = TIME_LIMIT,
     on_leg: OnLeg | None = None,
@@ -40,7 +42,7 @@ def probe_gpu(
     if size < LARGEST_BLOCK_BYTES:
         raise KvdoctorError(f"the size must be at least one KV block, {format_bytes(LARGEST_BLOCK_BYTES)}")
     if store:
-        open_slot(store, options).close()  # A mistake in its address is an error now, before any GPU is touched.
+        open_slot(store, access).close()  # A mistake in its address is an error now, before any GPU is touched.
     host = socket.gethostname()
     job = Job(
         device="cpu",
@@ -49,11 +51,12 @@ def probe_gpu(
         size=size,
         layouts=tuple(dict.fromkeys(layouts)),
         store=store,
-        timeout=options.timeout,
-        ca_file=options.ca_file,
+        allow_data_loss=allow_data_loss,
+        timeout=access.timeout,
+        ca_file=access.ca_file,
     )
     recorder = Recorder("cpu" if device == "cpu" else "gpu", host, on_leg)
-    supervisor = Supervisor(recorder, options, allocator, time_limit)
+    supervisor = Supervisor(recorder, roots, allocator, time_limit)
     _require_torch(device)
     if device == "cpu":
         recorder.not_checked("GPU", "no GPU result: --device cpu uses no GPU, no pinned memory and no CUDA IPC")

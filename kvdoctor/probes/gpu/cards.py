@@ -9,7 +9,7 @@ from typing import Any
 import pynvml
 
 from kvdoctor.errors import KvdoctorError
-from kvdoctor.units import listing
+from kvdoctor.model.units import listing
 
 # By generation, in one direction, after line encoding and before packet headers.
 _LANE_BYTES_PER_SECOND = {1: 0.25e9, 2: 0.5e9, 3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6: 7.563e9}

@@ -14,9 +14,9 @@ from typing import IO
 
 import msgspec
 
+from kvdoctor.model.units import format_duration
 from kvdoctor.probes.gpu.job import Job
 from kvdoctor.probes.result import ProbeResult
-from kvdoctor.units import format_duration
 
 WORKER = "kvdoctor.probes.gpu.worker"
 _EXIT_SECONDS = 10

@@ -7,12 +7,12 @@ import time
 
 import torch
 
-from kvdoctor.checks.round_trips import GPU_CORRUPTS
+from kvdoctor.checks.lifecycle.round_trips import GPU_CORRUPTS
+from kvdoctor.model.units import KIB
 from kvdoctor.probes.gpu.devices import Device, Tensor
 from kvdoctor.probes.gpu.job import BLOCK_SHAPE, BLOCKS_PER_CHUNK, COPY_TO_HOST, THROUGH_STORE, Job
 from kvdoctor.probes.recorder import Fault, Recorder
 from kvdoctor.probes.stores.slot import Slot
-from kvdoctor.units import KIB
 
 _DTYPES = {"bf16": torch.bfloat16, "fp8": torch.float8_e4m3fn}
 _WARM_UPS, _REPEATS = 2, 9
@@ -34,6 +34,7 @@ class LayoutTrip:
         self._restored = torch.empty(shape, dtype=dtype, device=device.kind)
         self._host = host[: self._size].view(dtype).view(shape)
         self._changed_by_store = False
+        self._may_evict = job.allow_data_loss
         # Random bytes reach every bit pattern, NaNs among them, which random numbers would not.
         _as_bytes(self._source).random_(0, 256)
 
@@ -69,8 +70,13 @@ class LayoutTrip:
         """One chunk at a time under one key, so the store never holds more than a chunk of the probe's."""
         writes, reads = [], []
         self._recorder.begin(f"{self._name} {THROUGH_STORE}")
-        for chunk in self._host.split(BLOCKS_PER_CHUNK):
-            memory = _memory_of(chunk)
+        chunks = [_memory_of(chunk) for chunk in self._host.split(BLOCKS_PER_CHUNK)]
+        # Each chunk is written over the one before, so for a moment the store holds two.
+        room = None if self._may_evict else slot.room()
+        if room is not None and room < min(len(chunks), 2) * len(chunks[0]):
+            self._recorder.unproven(f"{slot.name} has no free room for a chunk; pass --allow-data-loss to let it evict")
+            return
+        for memory in chunks:
             began = time.perf_counter()
             slot.write(memory)
             written = time.perf_counter()

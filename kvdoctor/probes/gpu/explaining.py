@@ -2,7 +2,7 @@
 
 import re
 
-from kvdoctor.checks.round_trips import GPU_FAILED, IPC_FAILED
+from kvdoctor.checks.lifecycle.round_trips import GPU_FAILED, IPC_FAILED
 from kvdoctor.probes.recorder import Fault, Unproven
 
 _NO_MEMORY = re.compile(r"out of memory|can't allocate memory", re.IGNORECASE)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from kvdoctor.units import MIB
+from kvdoctor.model.units import MIB
 
 LAYOUTS = ("bf16", "fp8")
 BLOCK_SHAPE = (32, 2, 16, 8, 128)
@@ -28,6 +28,7 @@ class Job(Struct, frozen=True, kw_only=True):
     size: int
     layouts: tuple[str, ...]
     store: str = ""
+    allow_data_loss: bool = False
     timeout: float = 5.0
     ca_file: str = ""
     why_no_sharing: str = ""

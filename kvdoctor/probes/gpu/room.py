@@ -2,11 +2,11 @@
 
 import os
 
-from kvdoctor.collectors.host.cgroups import find_cgroup
-from kvdoctor.collectors.host.procfs import Proc, read_counters
-from kvdoctor.options import Options
+from kvdoctor.live.host.cgroups import find_cgroup
+from kvdoctor.live.host.procfs import Proc, read_counters
+from kvdoctor.model.options import HostRoots
+from kvdoctor.model.units import GIB, KIB, MIB, format_bytes
 from kvdoctor.probes.recorder import Unproven
-from kvdoctor.units import GIB, KIB, MIB, format_bytes
 
 CONTEXT_BYTES = 768 * MIB
 """An upper estimate of the GPU memory that one process's CUDA context takes."""
@@ -38,10 +38,10 @@ def why_no_second_process(free: int, processes: int | None) -> str:
     return ""
 
 
-def check_host_room(device: str, size: int, options: Options) -> None:
+def check_host_room(device: str, size: int, roots: HostRoots) -> None:
     # torch rounds a pinned buffer up to a power of two. On the CPU the two device buffers are in host memory too.
     needed = _TORCH_HOST_BYTES[device] + (2 if device == "cuda" else 3) * size
-    available = available_host_memory(options)
+    available = available_host_memory(roots)
     if available is not None and available < needed:
         raise Unproven(
             f"{format_bytes(available)} of host memory is left to this container or machine, "
@@ -49,12 +49,12 @@ def check_host_room(device: str, size: int, options: Options) -> None:
         )
 
 
-def available_host_memory(options: Options) -> int | None:
+def available_host_memory(roots: HostRoots) -> int | None:
     """The less of what the machine and this process's cgroup have left."""
-    proc = Proc(options.proc_root)
+    proc = Proc(roots.proc)
     machine = read_counters(proc.root / "meminfo").get("MemAvailable")
     bounds = [] if machine is None else [machine * KIB]
-    folder = find_cgroup(os.getpid(), proc, options.cgroup_root)
+    folder = find_cgroup(os.getpid(), proc, roots.cgroup)
     if folder and (cgroup := folder.read()) and cgroup.limit:
         bounds.append(max(0, cgroup.limit - cgroup.anonymous - cgroup.shared))
     return min(bounds, default=None)

@@ -5,9 +5,10 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from kvdoctor.checks.gpu_health import gpu_link_degraded
-from kvdoctor.checks.round_trips import GPU_FAILED
-from kvdoctor.options import Options
+from kvdoctor.checks.lifecycle.round_trips import GPU_FAILED
+from kvdoctor.checks.memory.gpu_health import gpu_link_degraded
+from kvdoctor.model.options import HostRoots
+from kvdoctor.model.units import format_bytes
 from kvdoctor.probes.gpu.cards import Card
 from kvdoctor.probes.gpu.child import Aborted, run_worker
 from kvdoctor.probes.gpu.explaining import explain_unshared
@@ -15,13 +16,12 @@ from kvdoctor.probes.gpu.job import ALLOCATOR_VARIABLES, COPY_TO_HOST, SHARING, 
 from kvdoctor.probes.gpu.room import check_gpu_room, check_host_room, why_no_second_process
 from kvdoctor.probes.recorder import Fault, Recorder, Unproven
 from kvdoctor.probes.result import Leg, ProbeResult
-from kvdoctor.units import format_bytes
 
 
 class Supervisor:
-    def __init__(self, recorder: Recorder, options: Options, allocator: str | None, time_limit: float) -> None:
+    def __init__(self, recorder: Recorder, roots: HostRoots, allocator: str | None, time_limit: float) -> None:
         self._recorder = recorder
-        self._options = options
+        self._roots = roots
         self._time_limit = time_limit
         self._variables = dict(os.environ)
         if allocator is not None:
@@ -31,7 +31,7 @@ class Supervisor:
     def run_on_cpu(self, job: Job) -> None:
         with self._recorder.trip():
             self._recorder.begin(f"{job.label} room")
-            check_host_room(job.device, job.size, self._options)
+            check_host_room(job.device, job.size, self._roots)
             self._run(job, None)
 
     def run_on(self, card: Card, job: Job) -> None:
@@ -43,7 +43,7 @@ class Supervisor:
             if processes == 0:
                 raise Unproven("its compute mode admits no further process")
             check_gpu_room(free, job.size)
-            check_host_room(job.device, job.size, self._options)
+            check_host_room(job.device, job.size, self._roots)
             assert free
             self._recorder.passed(f"{card.name}, {format_bytes(free)} free")
             self._run(replace(job, why_no_sharing=why_no_second_process(free, processes)), card)

@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING
 
 import msgspec
 
-from kvdoctor.options import Options
+from kvdoctor.model.options import Access
 from kvdoctor.probes.gpu.child import Progress
 from kvdoctor.probes.gpu.explaining import explain_error, explain_unshared, first_line, sharing_caveat
 from kvdoctor.probes.gpu.job import ALLOCATOR_VARIABLES, SHARING, START, Job
@@ -62,10 +62,10 @@ def _start(job: Job, recorder: Recorder) -> "Device":
 def _copy_layouts(device: "Device", job: Job, recorder: Recorder) -> None:
     from kvdoctor.probes.gpu.copies import LayoutTrip
 
-    options = Options(timeout=job.timeout, ca_file=job.ca_file)
+    access = Access(timeout=job.timeout, ca_file=job.ca_file)
     # On a server with no delete, each GPU of each machine keeps to a key of its own.
     purpose = f"gpu-{zlib.crc32(job.subject.encode()):x}"
-    with closing(open_slot(job.store, options, purpose)) if job.store else nullcontext() as slot:
+    with closing(open_slot(job.store, access, purpose)) if job.store else nullcontext() as slot:
         if slot:
             recorder.begin(f"{job.label} connect to the store")
             slot.connect()

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import IO
 
 from kvdoctor.errors import KvdoctorError
+from kvdoctor.model.units import format_bytes
 from kvdoctor.probes.recorder import Unproven
 from kvdoctor.probes.stores.slot import Slot
-from kvdoctor.units import format_bytes
 
 
 class FileSlot(Slot):

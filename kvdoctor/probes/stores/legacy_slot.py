@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kvdoctor.collectors.legacy_server import SUCCESS, Command, LegacyConnection, accepted_key
-from kvdoctor.collectors.network import Unreachable, unreachable
-from kvdoctor.effective.addresses import Address
+from kvdoctor.live.legacy_server import SUCCESS, Command, LegacyConnection, accepted_key
+from kvdoctor.live.network import Unreachable, unreachable
 from kvdoctor.model import Outcome
+from kvdoctor.model.units import KIB, format_bytes
 from kvdoctor.probes.payload import fresh_payload
 from kvdoctor.probes.stores.slot import LARGEST_VALUE, Slot
-from kvdoctor.units import KIB, format_bytes
+from kvdoctor.products.addresses import Address
 
 TINY = KIB
 

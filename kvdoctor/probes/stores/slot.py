@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 
-from kvdoctor.checks.round_trips import STORE_CORRUPTS, STORE_FAILED
-from kvdoctor.collectors.network import Unreachable
+from kvdoctor.checks.lifecycle.round_trips import STORE_CORRUPTS, STORE_FAILED
+from kvdoctor.live.network import Unreachable
 from kvdoctor.model import Outcome
+from kvdoctor.model.units import MIB
 from kvdoctor.probes.recorder import Fault, Unproven
-from kvdoctor.units import MIB
 
 CHUNK_BYTES = 32 * MIB
 """256 tokens of an 8B Llama in bf16."""
+SMALLEST_VALUE = 64
 LARGEST_VALUE = 512 * MIB
 """The most that Redis takes by default."""
 
@@ -27,6 +28,10 @@ class Slot(ABC):
     def usual_size(self) -> int:
         """How much to write when the user does not say."""
         return CHUNK_BYTES
+
+    def room(self) -> int | None:
+        """The largest value that can be written with nothing evicted. None when a write never evicts."""
+        return None
 
     @abstractmethod
     def write(self, value: bytes | memoryview) -> None:

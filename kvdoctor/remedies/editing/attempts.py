@@ -2,76 +2,97 @@
 
 import re
 from collections.abc import Callable, Iterator
-from pathlib import PurePath
+from functools import partial
 
-from kvdoctor.effective.engine import TRANSFER_FLAG
+from msgspec.structs import replace
+
 from kvdoctor.errors import InputError
-from kvdoctor.model import Action, Basis, Component, Origin, Platform, Role, Setting
+from kvdoctor.model import Action, Basis, Component, Origin, Role, Setting
+from kvdoctor.products.vllm.engine import TRANSFER_FLAG
 from kvdoctor.remedies.editing import commands, lines, tree_settings
-from kvdoctor.remedies.editing.declared import Kind
+from kvdoctor.remedies.editing.declared import SHARED_MEMORY, Kind
 from kvdoctor.remedies.editing.intent import AT_AN_ORIGIN, Intent
-from kvdoctor.remedies.editing.launchers import SHARED_MEMORY, Launcher, launcher_of, whole_units
-from kvdoctor.remedies.editing.yaml_document import YamlDocument
+from kvdoctor.remedies.editing.launchers import Launcher, launcher_of, whole_units
+from kvdoctor.remedies.editing.yaml_document import OverridingDocument, YamlDocument
 from kvdoctor.remedies.editing.yaml_spots import Shape
 from kvdoctor.remedies.editing.yaml_writing import inline, typed
 
+Form = type[YamlDocument]
 Attempt = tuple[Origin, Callable[[str], Iterator[str]]]
 """A place, and a function from the text of its file to edited texts. The function may raise InputError."""
 
 
-def attempts(intent: Intent, component: Component) -> Iterator[Attempt]:
-    """`component` is the intent's, as the earlier edits have left it."""
-    change, subject = intent.change, intent.subject_in(component)
-    if subject:
-        yield subject.setting.origin, lambda text: _changed(text, subject.setting, intent, component)
-    if change.action in AT_AN_ORIGIN:
-        return
-    if change.action is Action.SET_TRANSFER_FIELD:
-        if not subject and (flag := component.declared_flag(TRANSFER_FLAG)):
-            yield flag.origin, lambda text: _with_transfer_field(text, flag.origin, intent, component)
-        return
-    if change.action is Action.SET_VARIABLE and intent.config_key and component.config and not subject:
-        entry = next((each for each in component.config if each.name == intent.config_key), None)
-        neighbour = component.config[0]
-        if entry:
-            yield entry.origin, lambda text: _replaced(text, entry, change.value)
-        else:
-            yield neighbour.origin, lambda text: _with_key(text, neighbour, intent.config_key, change.value)
-    if not subject or subject.kind is Kind.VARIABLE or component.platform is Platform.HELM:
-        yield component.origin, lambda text: _added(text, intent, component)
+def attempts(intent: Intent, written_at: Origin) -> Iterator[Attempt]:
+    """Where the setting is written, and then for this component alone."""
+    if intent.subject and written_at != intent.origin:
+        yield written_at, partial(_changed, replace(intent.subject.setting, origin=written_at), intent, YamlDocument)
+    for form in (YamlDocument, OverridingDocument):
+        yield from _in_place(intent, form)
+    subject, origin = intent.subject, intent.component.origin
+    if override := intent.override:
+        yield origin, partial(_added, override, YamlDocument)
+        yield origin, partial(_added, override, OverridingDocument)
+    elif subject and subject.kind is Kind.VARIABLE and intent.change.action is Action.REMOVE:
+        yield origin, partial(_unset, subject.setting.name, origin)
 
 
-def _tree(text: str, origin: Origin) -> YamlDocument | None:
+def tree_at(text: str, origin: Origin, form: Form = YamlDocument) -> YamlDocument | None:
     """None for a script, also where the origin has a field because it lies in a here-document."""
     try:
-        document = YamlDocument(text) if origin.field and not text.startswith("#!") else None
+        document = form(text) if origin.field and not text.startswith("#!") else None
     except InputError:
         return None
     is_tree = document and any(each.shape is not Shape.SCALAR for each in document.root.children.values())
     return document if is_tree else None
 
 
+def _in_place(intent: Intent, form: Form) -> Iterator[Attempt]:
+    change, subject, component = intent.change, intent.subject, intent.component
+    if subject:
+        yield subject.setting.origin, partial(_changed, subject.setting, intent, form)
+    if change.action in AT_AN_ORIGIN:
+        return
+    if change.action is Action.SET_TRANSFER_FIELD:
+        if not subject and (flag := component.declared_flag(TRANSFER_FLAG)):
+            yield flag.origin, partial(_with_transfer_field, flag.origin, intent, form)
+        return
+    if change.action is Action.SET_VARIABLE and intent.config_key and component.config and not subject:
+        entry = next((each for each in component.config if each.name == intent.config_key), None)
+        neighbour = component.config[0]
+        if entry:
+            yield entry.origin, partial(_replaced, entry, change.value, form)
+        else:
+            yield neighbour.origin, partial(_with_key, neighbour, intent.config_key, change.value)
+    yield component.origin, partial(_added, intent, form)
+
+
+def _unset(name: str, origin: Origin, text: str) -> Iterator[str]:
+    if document := tree_at(text, origin):
+        return _texts(tree_settings.inside(document, origin, partial(commands.without_variable, name=name)))
+    return commands.without_variable(text, origin.line or 1, name)
+
+
 def _texts(documents: Iterator[YamlDocument]) -> Iterator[str]:
     return (document.text for document in documents)
 
 
-def _replaced(text: str, setting: Setting, value: str) -> Iterator[str]:
-    if document := _tree(text, setting.origin):
+def _replaced(setting: Setting, value: str, form: Form, text: str) -> Iterator[str]:
+    if document := tree_at(text, setting.origin, form):
         return _texts(tree_settings.replaced(document, setting, value))
     return lines.replaced(text, setting.origin.line or 1, setting, value)
 
 
-def _changed(text: str, setting: Setting, intent: Intent, component: Component) -> Iterator[str]:
+def _changed(setting: Setting, intent: Intent, form: Form, text: str) -> Iterator[str]:
     action, value = intent.change.action, intent.change.value
-    document, line = _tree(text, setting.origin), setting.origin.line or 1
+    document, line = tree_at(text, setting.origin, form), setting.origin.line or 1
     is_flag = setting.title.startswith("-")
     if is_flag and action is not Action.REMOVE and {value, setting.value} == {"true", "false"}:
         action, value = Action.RENAME, f"{'no-' * (value == 'false')}{setting.name}"
     if action is Action.REMOVE:
         yield from _texts(tree_settings.removed(document, setting)) if document else lines.removed(text, line, setting)
     elif action is not Action.RENAME:
-        yield from _replaced(text, setting, value)
-    elif document and component.platform is Platform.HELM and setting.origin.field.endswith(setting.title):
+        yield from _replaced(setting, value, form, text)
+    elif document and intent.is_rendered and setting.origin.field.endswith(setting.title):
         if path := document.locate(setting.origin):
             field = setting.origin.field.removesuffix(setting.title) + value
             yield tree_settings.moved(document, path, tree_settings.path_of(field, path[:1])).text
@@ -83,23 +104,23 @@ def _changed(text: str, setting: Setting, intent: Intent, component: Component) 
             yield from lines.renamed(text, line, setting, name)
 
 
-def _with_transfer_field(text: str, origin: Origin, intent: Intent, component: Component) -> Iterator[str]:
+def _with_transfer_field(origin: Origin, intent: Intent, form: Form, text: str) -> Iterator[str]:
     def edits(written: str, line: int) -> Iterator[str]:
         return lines.with_json_field(written, line, intent.change.name, intent.change.value)
 
-    if component.platform is Platform.HELM and "extraArgs" not in origin.field:
+    if intent.is_rendered and "extraArgs" not in origin.field:
         raise InputError(f"the chart writes --{TRANSFER_FLAG} itself, so the field needs a post-renderer")
-    if document := _tree(text, origin):
+    if document := tree_at(text, origin, form):
         yield from _texts(tree_settings.inside(document, origin, edits))
     yield from edits(text, origin.line or 1)
 
 
-def _with_key(text: str, neighbour: Setting, key: str, value: str) -> Iterator[str]:
+def _with_key(neighbour: Setting, key: str, value: str, text: str) -> Iterator[str]:
     def edits(written: str, line: int) -> Iterator[str]:
         for match in lines.nearest(rf"^([ \t]*){re.escape(neighbour.name)}:", written, line)[:1]:
             yield lines.spliced(written, (match.start(), match.start()), f"{match[1]}{key}: {inline(typed(value))}\n")
 
-    document = _tree(text, neighbour.origin)
+    document = tree_at(text, neighbour.origin)
     if not document:
         yield from edits(text, neighbour.origin.line or 1)
     elif path := document.locate(neighbour.origin):
@@ -108,9 +129,10 @@ def _with_key(text: str, neighbour: Setting, key: str, value: str) -> Iterator[s
         yield from _texts(tree_settings.inside(document, neighbour.origin, edits))
 
 
-def _added(text: str, intent: Intent, component: Component) -> Iterator[str]:
+def _added(intent: Intent, form: Form, text: str) -> Iterator[str]:
+    component = intent.component
     origin = component.origin
-    document = YamlDocument(text) if component.basis is Basis.DECLARATION else _tree(text, origin)
+    document = form(text) if component.basis is Basis.DECLARATION else tree_at(text, origin, form)
     if not document:
         return _added_to_script(text, origin.line or 1, intent, component)
     if launcher := launcher_of(document, component):
@@ -141,9 +163,7 @@ def _added_to_script(text: str, line: int, intent: Intent, component: Component)
     change = intent.change
     match change.action:
         case Action.SET_VARIABLE:
-            filename = PurePath(component.origin.source).name.lower()
-            is_makefile = filename.endswith(("makefile", ".mk"))
-            yield from commands.with_variable(text, line, change.name, change.value, is_makefile)
+            yield from commands.with_variable(text, line, change.name, change.value)
         case Action.SET_FLAG | Action.SET_STORE_CONFIG:
             if component.role is Role.STORE and not component.command:  # A redis.conf.
                 yield text.removesuffix("\n") + f"\n{change.name} {change.value}\n"

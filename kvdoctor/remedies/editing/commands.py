@@ -4,14 +4,15 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from kvdoctor.launch.programs import PROGRAMS
+from kvdoctor.products.programs import PROGRAMS
 from kvdoctor.remedies.editing.lines import GAP, WORD, line_start, nearest, spliced
+from kvdoctor.remedies.editing.statements import Statement, script_of
 
 _PROGRAM = "|".join(re.escape(command).replace(r"\ ", GAP) for program in PROGRAMS for command in program.commands)
 _DOCKER_RUN = rf"\b(?:docker|podman|nerdctl){GAP}(?:container{GAP})?run\b"
 _ARGUMENTS = re.compile(rf"(?:{GAP}(?!#|\d*[<>]){WORD})*+")
+_EXPANDED_WORD = re.compile(r"""(?<=\s)(?:"\$\{\w+\[@\]\}"|\$\w+|\$[{(]\w+(?:\[@\])?[})])(?=\s)""")
 _FIRST_FLAG = re.compile(r"(?<=\s)--\w")
-_GOES_ON = ("\\", "&&", "||", "|")
 
 
 def with_flag(text: str, line: int, words: list[str]) -> Iterator[str]:
@@ -33,35 +34,44 @@ def extended(written: str, words: list[str], style: str) -> str:
     return written + gap + shlex.join(words)
 
 
-def with_variable(text: str, line: int, name: str, value: str, is_makefile: bool) -> Iterator[str]:
+def with_variable(text: str, line: int, name: str, value: str) -> Iterator[str]:
+    """For the command on this line alone: an `export` would reach those after it."""
     assignment = f"{name}={shlex.quote(value)}"
-    start = _statement_start(text, line)
-    indent = _indent(text, start)
-    statement = text[start + len(indent) :]
-    yield from with_docker_option(text, line, f"-e {assignment}")
     if entry_points := nearest(r"^(?:CMD|ENTRYPOINT)\s", text, line):
         last = max(each.start() for each in entry_points)
         yield spliced(text, (last, last), f"ENV {assignment}\n")
-    elif statement.startswith("ExecStart="):
-        yield spliced(text, (start, start), f"Environment={assignment}\n")
-    elif not is_makefile:  # Each line of a recipe has a shell of its own.
-        yield spliced(text, (start, start), f"{indent}export {assignment}\n")
-    launcher = rf"(?:\bexec |\bnohup )?[\w./$(){{}}-]*(?:python[\d.]* -m )?(?:{_PROGRAM})"
-    for command in nearest(launcher, text, line)[:1]:
-        yield spliced(text, (command.start(), command.start()), f"{assignment} ")
+        return
+    for statement in script_of(text).at_line(line):
+        start = statement.start
+        if statement.arguments[0].startswith("ExecStart="):
+            yield spliced(text, (start, start), f"Environment={assignment}\n")
+            yield from _through_env(text, statement, assignment)  # An EnvironmentFile wins over Environment.
+        elif run := re.compile(_DOCKER_RUN).search(text, start, statement.end):
+            yield spliced(text, (run.end(), run.end()), f" -e {assignment}")
+            for options in _EXPANDED_WORD.finditer(text, run.end(), statement.end):  # A later -e would win.
+                yield spliced(text, (options.end(), options.end()), f" -e {assignment}")
+        elif "sudo" in statement.arguments or statement.arguments[0].startswith("command="):
+            yield from _through_env(text, statement, assignment)
+        else:
+            start += text.startswith(("@", "-"), start)  # A Makefile's marks.
+            yield spliced(text, (start, start), f"{assignment} ")
+
+
+def without_variable(text: str, line: int, name: str) -> Iterator[str]:
+    for statement in script_of(text).at_line(line):
+        yield from _through_env(text, statement, f"-u {name}")
+
+
+def _through_env(text: str, statement: Statement, words: str) -> Iterator[str]:
+    program = statement.command and re.compile(rf"(?<![\w/-]){re.escape(statement.command[0])}(?=\s)")
+    if program and (found := program.search(text, statement.start, statement.end)):
+        env = "/usr/bin/env" if statement.arguments[0].startswith("ExecStart=") else "env"
+        yield spliced(text, (found.start(), found.start()), f"{env} {words} ")
 
 
 def with_docker_option(text: str, line: int, option: str) -> Iterator[str]:
     for run in nearest(_DOCKER_RUN, text, line)[:1]:
         yield spliced(text, (run.end(), run.end()), f" {option}")
-
-
-def _statement_start(text: str, line: int) -> int:
-    lines = text.split("\n")
-    index = max(0, min(line, len(lines)) - 1)
-    while index and lines[index - 1].rstrip().endswith(_GOES_ON):
-        index -= 1
-    return sum(len(each) + 1 for each in lines[:index])
 
 
 def _indent(text: str, offset: int) -> str:

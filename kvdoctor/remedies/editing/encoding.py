@@ -1,18 +1,15 @@
 """Editing a file as plain text, and saving it the way it was saved before."""
 
-import codecs
 import re
 from difflib import SequenceMatcher
 
+import webencodings
+
 from kvdoctor.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+# A byte that is not UTF-8, such as a Windows accent in a comment, is a private character until it is written back.
+_SHOWN = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
+_SAVED = {shown: escaped for escaped, shown in _SHOWN.items()}
 _LINE_END = re.compile(r"(\r\n|\r|\n)")
 _ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04")
 
@@ -23,13 +20,13 @@ class SavedText:
     def __init__(self, data: bytes) -> None:
         if data.startswith(_ARCHIVES):
             raise InputError("it is compressed")
-        self._mark, self._encoding = next(
-            ((mark, encoding) for mark, encoding in _MARKS if data.startswith(mark)), (b"", _unmarked_encoding(data))
-        )
         try:
-            parts = _LINE_END.split(data.removeprefix(self._mark).decode(self._encoding))
+            whole, encoding = webencodings.decode(data, "utf-8", "surrogateescape")
+            self._encoding: str = encoding.codec_info.name
+            self._mark = data.removesuffix(whole.encode(self._encoding, "surrogateescape"))
         except UnicodeError:
-            raise InputError(f"it is not valid {self._encoding}") from None
+            raise InputError("it is not valid UTF-16") from None
+        parts = _LINE_END.split(whole.translate(_SHOWN))
         self._lines, self._ends = parts[::2], parts[1::2]
         self.text = "\n".join(self._lines)
 
@@ -39,7 +36,7 @@ class SavedText:
         ends = self._ends_for(lines) if len(set(self._ends)) > 1 else (self._ends[:1] or ["\n"]) * len(lines)
         joined = "".join(line + end for line, end in zip(lines[:-1], ends, strict=False)) + lines[-1]
         try:
-            return self._mark + joined.encode(self._encoding)
+            return self._mark + joined.translate(_SAVED).encode(self._encoding, "surrogateescape")
         except UnicodeError:
             raise InputError(f"the new text cannot be written in {self._encoding}") from None
 
@@ -49,15 +46,3 @@ class SavedText:
             for offset in range(stop - start):
                 ends.append(self._ends[max(0, min(first + offset, last - 1, len(self._ends) - 1))])
         return ends
-
-
-def _unmarked_encoding(data: bytes) -> str:
-    if data[1:2] == b"\0":
-        return "utf-16-le"
-    if data[:1] == b"\0":
-        return "utf-16-be"
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "latin-1"  # It gives back every byte, whichever single-byte encoding was meant.
-    return "utf-8"

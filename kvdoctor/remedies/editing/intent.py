@@ -1,15 +1,14 @@
-"""What one change is meant to do to the model, and whether an edit did that and nothing more."""
-
-from collections import Counter
+"""What one change is meant to do to the model, and whether an edit did that."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kvdoctor.effective.engine import TRANSFER_FLAG
-from kvdoctor.effective.lmcache import PREFIX
-from kvdoctor.model import Action, Change, Component, Platform, Snapshot
-from kvdoctor.remedies.editing.declared import Declared, Kind, declarations
-from kvdoctor.remedies.editing.launchers import SHARED_MEMORY
+from kvdoctor.model import Action, Change, Component, Origin, Platform
+from kvdoctor.products.addresses import find_listeners
+from kvdoctor.products.lmcache.config import PREFIX
+from kvdoctor.products.vllm.engine import TRANSFER_FLAG
+from kvdoctor.redaction import MASK
+from kvdoctor.remedies.editing.declared import SHARED_MEMORY, Declared, Kind, Reading, declarations
 from kvdoctor.remedies.targets.servers import evicts
 from kvdoctor.remedies.work import NoSafeChange
 
@@ -41,15 +40,72 @@ class Intent(Struct, frozen=True):
         name, old = (setting.name, setting.value) if setting else (self.change.name, "")
         return self.change.action is not Action.REMOVE and evicts(name, old, self.change.value)
 
-    def component_in(self, snapshot: Snapshot) -> Component:
-        wanted = self.component
-        same = [each for each in snapshot.components if (each.name, each.role) == (wanted.name, wanted.role)]
-        if not same:
-            raise NoSafeChange(f"{wanted.name} is not in the files when they are read again")
-        return max(same, key=lambda each: each.scenario == wanted.scenario)
+    @property
+    def origin(self) -> Origin:
+        return self.subject.setting.origin if self.subject else self.component.origin
+
+    @property
+    def is_masked(self) -> bool:
+        """A report's snapshot hides secret values, and a reading of the files does not."""
+        return bool(self.subject and MASK in self.subject.setting.value)
+
+    @property
+    def is_rendered(self) -> bool:
+        return self.component.platform is Platform.HELM
+
+    @property
+    def variable(self) -> str:
+        """The environment variable that it changes, if it changes one."""
+        if self.subject:
+            return self.subject.setting.name if self.subject.kind is Kind.VARIABLE else ""
+        return self.change.name if self.change.action in (Action.SET_VARIABLE, Action.SET_VARIABLE_TO_POD_NAME) else ""
+
+    @property
+    def old_port(self) -> int | None:
+        """The port that it moves a listener from."""
+        listeners = find_listeners(self.component) if self.change.action is Action.SET_FLAG else ()
+        return next((each.port for each in listeners if each.flag == self.change.name), None)
+
+    @property
+    def override(self) -> "Intent | None":
+        """The same new value, given at the launch, for when others use the place where it is written now."""
+        if not self.subject or self.change.action is not Action.REPLACE_VALUE:
+            return None
+        kind, name, _ = self.subject.identity
+        if kind is Kind.CONFIG:
+            kind, name = Kind.VARIABLE, PREFIX + name.upper()
+        action = {Kind.VARIABLE: Action.SET_VARIABLE, Kind.FLAG: Action.SET_FLAG}.get(kind)
+        return Intent(Change(action, name, self.change.value), self.component, None) if action else None
+
+    @property
+    def names(self) -> set[str]:
+        """The settings that it may change."""
+        names = {self.change.name, self.config_key, TRANSFER_FLAG, self.subject.setting.name if self.subject else ""}
+        if self.change.action is Action.RENAME:
+            names.add(self.change.value.lstrip("-"))
+        return names | self.override.names if self.override else names
+
+    def located_in(self, reading: Reading) -> "Intent":
+        """With the lines that its component and its setting have in that reading. Raises NoSafeChange."""
+        component = self.component_in(reading)
+        subject = self.subject_in(component)
+        if self.subject and not subject and self.change.action in AT_AN_ORIGIN:
+            raise NoSafeChange(f"{self.change.name} is not in the files when they are read again")
+        return Intent(self.change, component, subject)
+
+    def component_in(self, reading: Reading) -> Component:
+        if component := reading.counterpart(self.component):
+            return component
+        raise NoSafeChange(f"{self.component.name} is not in the files when they are read again")
+
+    def is_met_in(self, reading: Reading) -> bool:
+        component = reading.counterpart(self.component)
+        return bool(component and self.is_met(component))
 
     def subject_in(self, component: Component) -> Declared | None:
-        found = [each for each in declarations(component) if self.subject and each.identity == self.subject.identity]
+        compared = 2 if self.is_masked else 3
+        wanted = self.subject.identity[:compared] if self.subject else None
+        found = [each for each in declarations(component) if each.identity[:compared] == wanted]
         return max(reversed(found), key=lambda each: each == self.subject, default=None)
 
     def is_met(self, component: Component) -> bool:
@@ -72,6 +128,8 @@ class Intent(Struct, frozen=True):
             return _same(last.get((_KINDS[change.action], change.name), in_file), change.value)
         if not self.subject:
             return False
+        if (override := self.override) and override.is_met(component) and not override.is_met(self.component):
+            return True
         before = [each.identity for each in declarations(self.component)].count(self.subject.identity)
         if present.count(self.subject.identity) >= max(before, 1):
             return False
@@ -79,31 +137,17 @@ class Intent(Struct, frozen=True):
         if change.action is Action.REMOVE or kind is Kind.DROPPED:
             return True
         if change.action is Action.RENAME:
-            settings = [each.setting for each in declarations(component) if each.setting.value == old]
+            # A value that is hidden under an unknown name may be shown under the known one.
+            earlier = {each.identity for each in declarations(self.component) if each.setting.value != old}
+            settings = [each.setting for each in declarations(component) if each.identity not in earlier]
             return any(change.value.lstrip("-") in (each.name, each.title.lstrip("-")) for each in settings)
         return any(each[:2] == (kind, name) and _same(each[2], change.value) for each in present)
-
-    def has_side_effects(self, before: Snapshot, after: Snapshot) -> bool:
-        """A setting that shares a variable with the changed one may follow it. No other may change, come or go."""
-        if len(before.components) != len(after.components) or len(after.gaps) > len(before.gaps):
-            return True
-        if self.component.platform is Platform.HELM:
-            return False  # One value may be rendered into several settings.
-        change, setting = self.change, self.subject.setting if self.subject else None
-        names = {change.name, self.config_key, TRANSFER_FLAG, setting.name if setting else ""}
-        if change.action is Action.RENAME:
-            names.add(change.value.lstrip("-"))
-        old, new = _settings(before), _settings(after)
-        followed = Counter(
-            (name, value.replace(setting.value, change.value) if setting and setting.value else value)
-            for name, value in (old - new).elements()
-            if name not in names
-        )
-        return followed != Counter(each for each in (new - old).elements() if each[0] not in names)
 
 
 def intent_of(change: Change, candidates: list[Component]) -> Intent:
     """`candidates` are the components that the change may be about, as they were diagnosed."""
+    if MASK in change.value:
+        raise NoSafeChange("the new value holds a secret")
     if change.action not in AT_AN_ORIGIN:
         for component in candidates:
             named = [
@@ -131,12 +175,3 @@ def _editable(component: Component) -> Component:
 
 def _same(written: str | None, wanted: str) -> bool:
     return written == wanted or (wanted.lower() in ("true", "false") and (written or "").lower() == wanted.lower())
-
-
-def _settings(snapshot: Snapshot) -> Counter[tuple[str, str]]:
-    return Counter(
-        (each.setting.name, each.setting.value)
-        for component in snapshot.components
-        for each in declarations(component)
-        if each.kind not in (Kind.CONTAINER, Kind.DROPPED)
-    )

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from kvdoctor.errors import InputError
+from kvdoctor.inputs.charts.production_stack import ENGINE_FLAGS, LMCACHE_VARIABLES
 from kvdoctor.model import Component, Platform
-from kvdoctor.readers.production_stack import ENGINE_FLAGS, LMCACHE_VARIABLES
+from kvdoctor.model.units import GIB, MIB
 from kvdoctor.remedies.editing import commands
+from kvdoctor.remedies.editing.declared import SHARED_MEMORY
 from kvdoctor.remedies.editing.tree_settings import inside, removed
 from kvdoctor.remedies.editing.yaml_document import YamlDocument
+from kvdoctor.remedies.editing.yaml_parts import CONTAINER_LISTS
 from kvdoctor.remedies.editing.yaml_spots import Path, Shape
 from kvdoctor.remedies.editing.yaml_writing import Bare, typed
-from kvdoctor.units import GIB, MIB
 
-SHARED_MEMORY = "/dev/shm"
 _POD_NAME = {"valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
 _PROBE_HANDLERS = ("exec", "httpGet", "grpc")
 _CHART_SECTIONS = ("servingEngineSpec", "routerSpec", "cacheserverSpec")
-_CONTAINER_LISTS = ("containers", "initContainers")
 
 
 def whole_units(size: int, gib: str, mib: str) -> str:
@@ -158,7 +158,9 @@ class ComposeService(Launcher):
         listed, value = (*self.path, "environment"), value.replace("$", "$$")
         spot = self.document.get(listed)
         if spot and spot.shape is Shape.LIST:
-            return self.document.append(listed, f"{name}={value}")
+            entries = [each for each in self.document.items(listed) if self.document.value(each).split("=")[0] == name]
+            entry = f"{name}={value}"
+            return self.document.set(entries[-1], entry) if entries else self.document.append(listed, entry)
         return self.document.set((*listed, name), value)
 
     def with_pod_name_in(self, name: str) -> YamlDocument:
@@ -186,7 +188,7 @@ def launcher_of(document: YamlDocument, component: Component) -> Launcher | None
         return EndpointWorker(document, image_path[:-1], component)
     path = (document.locate(origin) if origin.field else None) or ()
     for index, key in enumerate(path):
-        if key in _CONTAINER_LISTS:
+        if key in CONTAINER_LISTS:
             return PodContainer(document, path[: index + 2], component)
     if component.platform is Platform.HELM and path[1:] and path[1] in _CHART_SECTIONS:
         return ChartValues(document, path[: 4 if path[1] == "servingEngineSpec" else 2], component)

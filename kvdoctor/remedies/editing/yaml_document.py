@@ -8,8 +8,18 @@ from typing import Any
 
 from kvdoctor.errors import InputError
 from kvdoctor.model import Origin
-from kvdoctor.remedies.editing.yaml_spots import Path, Shape, Spot, dotted, parse_spots, plain_data, walk
-from kvdoctor.remedies.editing.yaml_writing import block, inline
+from kvdoctor.remedies.editing.yaml_spots import (
+    MERGE_KEY,
+    Path,
+    Shape,
+    Spot,
+    dotted,
+    merged_data,
+    parse_spots,
+    plain_data,
+    walk,
+)
+from kvdoctor.remedies.editing.yaml_writing import Bare, block, inline
 
 _PROPERTIES = re.compile(r"(?:[&!]\S+\s+)*")
 _UNINDENTED_LIST = re.compile(r"^( *)\w+:\n\1- ", re.MULTILINE)
@@ -118,7 +128,7 @@ class YamlDocument:
         collections: dict[Spot, Any] = {}
         expected = plain_data(self.root, collections)
         change(collections[changed.anchor or changed])
-        edited = YamlDocument(text)
+        edited = type(self)(text)
         if plain_data(edited.root, {}) != expected:
             raise InputError("the edit would change other values too")
         return edited
@@ -191,3 +201,52 @@ class YamlDocument:
 
     def _spliced(self, start: int, end: int, text: str) -> str:
         return self.text[:start] + text + self.text[end:]
+
+
+class OverridingDocument(YamlDocument):
+    """Changes a value at its path alone. What an alias or a merge brings there is first given a place of its own."""
+
+    def set(self, path: Path, value: Any) -> YamlDocument:
+        return YamlDocument.set(self._unshared(path[:-1]), path, value)
+
+    def append(self, path: Path, *values: Any) -> YamlDocument:
+        return YamlDocument.append(self._unshared(path), path, *values)
+
+    def remove(self, path: Path) -> YamlDocument:
+        return YamlDocument.remove(self._unshared(path, by_copy=True), path)
+
+    def rename(self, path: Path, name: str) -> YamlDocument:
+        return YamlDocument.rename(self._unshared(path, by_copy=True), path, name)
+
+    def rewrite(self, path: Path, written: str) -> YamlDocument:
+        if self._unshared(path[:-1]) is self and path[-1] in self[path[:-1]].children and not self[path].anchor:
+            return super().rewrite(path, written)
+        changed = YamlDocument(self.text).rewrite(path, written)
+        return self.set(path, changed.value(path))
+
+    def _unshared(self, path: Path, by_copy: bool = False) -> YamlDocument:
+        document: YamlDocument = self
+        for length in range(2, len(path) + 1):
+            spot, key = document.get(path[:length]), path[length - 1]
+            if not spot or spot.shape is Shape.SCALAR:
+                break
+            parent = document[path[: length - 1]]
+            if key in parent.children and not spot.anchor:
+                continue
+            is_mergeable = spot.anchor and spot.shape is Shape.MAPPING and not by_copy
+            value = {Bare(MERGE_KEY): Bare(document.text[spot.start : spot.end])} if is_mergeable else _copy_of(spot)
+            if key in parent.children:
+                document = type(self)(document._replaced(spot, value, parent.flow))
+            else:
+                document = type(self)(document._extended(parent, {key: value}))
+        if merged_data(document.root, {}) != merged_data(self.root, {}):
+            raise InputError("the edit would change other values too")
+        return document
+
+
+def _copy_of(spot: Spot) -> Any:
+    """A plain scalar keeps its spelling, which decides its type."""
+    if spot.shape is Shape.SCALAR:
+        return Bare(spot.text or "null") if not spot.style and re.fullmatch(r"[\w.+~-]*", spot.text) else spot.text
+    children = {key: _copy_of(child) for key, child in spot.entries().items()}
+    return children if spot.shape is Shape.MAPPING else list(children.values())

@@ -9,14 +9,14 @@ from typing import Any
 
 import yaml
 
-from kvdoctor import limits
 from kvdoctor.errors import InputError
+from kvdoctor.model import limits
+from kvdoctor.syntax.yaml_text import LOADER
 
 Path = tuple[str | int, ...]
 """The index of a document, then keys and indexes."""
 
 MERGE_KEY = "<<"
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class Shape(Enum):
@@ -63,7 +63,7 @@ class Spot:
 def parse_spots(text: str) -> Spot:
     """A list of the documents, which is shared and must not be changed. Raises InputError."""
     root = Spot(Shape.LIST, 0, len(text))
-    events = yaml.parse(text, Loader=_LOADER)
+    events = yaml.parse(text, Loader=LOADER)
     anchors: dict[str, Spot] = {}
     try:
         for event in events:
@@ -92,6 +92,17 @@ def plain_data(spot: Spot, seen: dict[Spot, Any]) -> Any:
         return spot.text
     if spot not in seen:
         children = {key: plain_data(child, seen) for key, child in spot.children.items()}
+        seen[spot] = children if spot.shape is Shape.MAPPING else list(children.values())
+    return seen[spot]
+
+
+def merged_data(spot: Spot, seen: dict[Spot, Any]) -> Any:
+    """As `plain_data`, with what `<<` brings in, and None for null."""
+    spot = spot.anchor or spot
+    if spot.shape is Shape.SCALAR:
+        return None if spot.is_null else spot.text
+    if spot not in seen:
+        children = {key: merged_data(child, seen) for key, child in spot.entries().items()}
         seen[spot] = children if spot.shape is Shape.MAPPING else list(children.values())
     return seen[spot]
 

@@ -6,8 +6,10 @@ from kvdoctor.remedies.targets.files import File
 from kvdoctor.remedies.targets.servers import Quota, RedisParameter
 from kvdoctor.remedies.targets.workloads import PodTemplate, Restart
 
+AnyTarget = File | RedisParameter | Quota | PodTemplate | Restart
+
 
 class Step(Struct, frozen=True, forbid_unknown_fields=True):
-    target: File | RedisParameter | Quota | PodTemplate | Restart
+    target: AnyTarget
     before: str
     after: str

@@ -1,11 +1,12 @@
 """What a remedy can change."""
 
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Self
 
 from msgspec import Struct
 
 from kvdoctor.errors import KvdoctorError
-from kvdoctor.options import Options
+from kvdoctor.model.options import Access
 
 
 class ChangedSince(KvdoctorError):
@@ -24,14 +25,26 @@ class Target(Struct, frozen=True, tag_field="kind", forbid_unknown_fields=True):
     def name(self) -> str:
         raise NotImplementedError
 
-    def read(self, options: Options) -> str:
+    @property
+    def full_name(self) -> str:
+        """With whatever else tells it from a target of the same name."""
+        return self.name
+
+    def without_credentials(self) -> Self:
+        return self
+
+    def with_credentials(self, urls: Sequence[str]) -> Self:
+        """With those of whichever of these addresses is its own."""
+        return self
+
+    def read(self, access: Access) -> str:
         raise NotImplementedError
 
-    def write(self, expected: str, state: str, options: Options) -> None:
+    def write(self, expected: str, state: str, access: Access) -> None:
         """Raises ChangedSince, and changes nothing, unless the target's state is `expected`."""
         raise NotImplementedError
 
-    def rehearse(self, expected: str, state: str, options: Options) -> str:
+    def rehearse(self, expected: str, state: str, access: Access) -> str:
         """What `read` would give after `write`, which may fill in defaults. Changes nothing."""
         return state
 
@@ -41,6 +54,10 @@ class Target(Struct, frozen=True, tag_field="kind", forbid_unknown_fields=True):
 
     def loses_data(self, old: str, new: str) -> bool:
         return False
+
+    def watch_losses(self, old: str, new: str, access: Access) -> Callable[[], str]:
+        """Call it before the change. What it returns says what has been lost since, and is empty for nothing."""
+        return lambda: f"{self.name} may have deleted cached data meanwhile" if self.loses_data(old, new) else ""
 
     def clean_up(self) -> None:
         """Remove what a write that was killed may have left."""

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from kvdoctor.errors import KvdoctorError
-from kvdoctor.options import Options
+from kvdoctor.model.options import Access
 from kvdoctor.remedies.editing.encoding import SavedText
 from kvdoctor.remedies.targets.base import ChangedSince, Target
 
@@ -29,14 +29,14 @@ class File(Target, frozen=True, tag="file"):
         path = Path(self.path)
         return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
-    def read(self, options: Options) -> str:
+    def read(self, access: Access) -> str:
         try:
             return as_state(Path(self.path).read_bytes())
         except OSError as error:
             raise KvdoctorError(f"{self.name} cannot be read: {error.strerror}") from None
 
-    def write(self, expected: str, state: str, options: Options) -> None:
-        if self.read(options) != expected:
+    def write(self, expected: str, state: str, access: Access) -> None:
+        if self.read(access) != expected:
             raise ChangedSince(self.name)
         try:
             write_atomically(Path(self.path), as_bytes(state), keep_attributes=True)

@@ -5,6 +5,7 @@ from .cli import Kvdoctor, Result, python_with_torch
 from .kubelet import Kubelet
 from .kubernetes import ControlPlane
 from .lmcache import Coordinator, LegacyServer, MPServer, StandaloneEngine
+from .load import LoadedStack
 from .monitoring import Alertmanager, Prometheus, Webhook
 from .redis import Redis
 from .server import HttpServer, LabError, Server, free_port, wait_for
@@ -22,6 +23,7 @@ __all__ = [
     "Kvdoctor",
     "LabError",
     "LegacyServer",
+    "LoadedStack",
     "MPServer",
     "MemoryCgroup",
     "Prometheus",

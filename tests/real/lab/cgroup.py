@@ -3,13 +3,15 @@
 import tempfile
 from pathlib import Path
 
-from .server import LabError, wait_for
+import pytest
+
+from .server import wait_for
 
 
 class MemoryCgroup:
     """A child of this process's memory cgroup, without swap, for the length of a `with` block.
 
-    Pass it to a server as `cgroup=`, and end the server first. Needs root and cgroup v1.
+    Pass it to a server as `cgroup=`, and end the server first. Skips the test without root and cgroup v1.
     """
 
     def __init__(self, limit_bytes):
@@ -17,7 +19,11 @@ class MemoryCgroup:
         self.path = None
 
     def __enter__(self):
-        self.path = Path(tempfile.mkdtemp(prefix="kvdoctor-lab-", dir=own_memory_cgroup()))
+        parent = own_memory_cgroup()
+        try:
+            self.path = Path(tempfile.mkdtemp(prefix="kvdoctor-lab-", dir=parent))
+        except OSError as error:
+            pytest.skip(f"needs root, to make a memory cgroup in {parent}: {error.strerror}")
         (self.path / "memory.limit_in_bytes").write_text(str(self.limit_bytes))
         (self.path / "memory.swappiness").write_text("0")
         return self
@@ -40,4 +46,4 @@ def own_memory_cgroup():
         _, controllers, path = line.split(":", 2)
         if "memory" in controllers.split(","):
             return Path("/sys/fs/cgroup/memory", path.lstrip("/"))
-    raise LabError("this test needs the cgroup v1 memory controller, which this machine does not mount")
+    pytest.skip("needs the cgroup v1 memory controller, which this machine does not mount")

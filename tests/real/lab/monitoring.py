@@ -1,6 +1,7 @@
 """Prometheus, Alertmanager and a webhook at the end of the line, all set to one-second intervals."""
 
 import json
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -57,20 +58,41 @@ class Alertmanager(HttpServer):
 
 
 class Prometheus(HttpServer):
-    """Scrapes `jobs`, which maps a job's name to its "host:port" targets. Its first scrape takes about 5 s."""
+    """Scrapes `jobs`, which maps a job's name to its "host:port" targets. Its first scrape takes about 5 s.
 
-    def __init__(self, jobs, *, rule_files=(), alertmanager=None, **options):
+    `past` is OpenMetrics text with times, which it holds from the start.
+    """
+
+    def __init__(
+        self,
+        jobs,
+        *,
+        rule_files=(),
+        alertmanager=None,
+        remote_read="",
+        interval="1s",
+        job_options=None,
+        past="",
+        **options,
+    ):
         super().__init__("prometheus", ready_path="/-/ready", **options)
         config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": interval, "evaluation_interval": "1s"},
             "rule_files": [str(Path(path).resolve()) for path in rule_files],
             "scrape_configs": [
-                {"job_name": name, "static_configs": [{"targets": targets}]} for name, targets in jobs.items()
+                {"job_name": name, "static_configs": [{"targets": targets}], **(job_options or {}).get(name, {})}
+                for name, targets in jobs.items()
             ],
         }
+        if remote_read:
+            config["remote_read"] = [{"url": remote_read, "read_recent": True}]
         if alertmanager:
             config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [alertmanager.address]}]}]}
         (self.folder / "config.yaml").write_text(json.dumps(config))
+        if past:
+            (self.folder / "past.txt").write_text(past)
+            backfill = ["promtool", "tsdb", "create-blocks-from", "openmetrics", "past.txt", "data"]
+            subprocess.run(backfill, cwd=self.folder, check=True, capture_output=True)
         self.command = [
             *("prometheus", "--config.file=config.yaml", "--storage.tsdb.path=data"),
             *(f"--web.listen-address={self.address}", "--rules.alert.resend-delay=1s"),

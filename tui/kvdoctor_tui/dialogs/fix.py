@@ -11,8 +11,9 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from kvdoctor import remedies
-from kvdoctor.remedies import Outcome, Remedy, Result, Reversal
-from kvdoctor.reports.stories import Story
+from kvdoctor.app.fixing import fix_options
+from kvdoctor.output.stories import Story
+from kvdoctor.remedies import Outcome, Remedy, Result, Reversal, Undone
 from kvdoctor_tui.dialogs.base import CLOSE, Dialog
 from kvdoctor_tui.drawing import hanging, heading, marked, muted
 from kvdoctor_tui.feed import Feed
@@ -26,6 +27,7 @@ _OUTCOMES = {
     Outcome.NEEDS_RESTART: ("warning", "Applied; it takes effect at the next restart"),
     Outcome.SKIPPED: ("unknown", "Skipped; nothing was changed"),
     Outcome.ROLLED_BACK: ("critical", "Verification failed, and the change was rolled back"),
+    Outcome.REVERTED_WITH_LOSS: ("critical", "Verification failed; the setting is restored, but cached data was lost"),
     Outcome.FAILED: ("critical", "Verification failed, and the change could not be rolled back"),
 }
 
@@ -86,7 +88,9 @@ class FixDialog(_Consent):
 
     def on_mount(self) -> None:
         self.offer([CLOSE], "planning…")
-        self.in_background(partial(remedies.plan, self._snapshot, self._report, self.feed.options), self._propose)
+        self.in_background(
+            partial(remedies.plan, self._snapshot, self._report, fix_options(self.feed.options)), self._propose
+        )
 
     def _propose(self, planned: list[Remedy]) -> None:
         self.write(*(part for remedy in planned for part in _draw_remedy(remedy)))
@@ -101,7 +105,9 @@ class FixDialog(_Consent):
     def _apply(self, automatic: list[Remedy], loses_data: bool) -> None:
         self.write(heading("Verification"), follow=True)
         progress = self.soon(lambda step: self.write(muted(str(step)), follow=True))
-        work = partial(remedies.apply, automatic, self.feed.options, allow_data_loss=loses_data, progress=progress)
+        work = partial(
+            remedies.apply, automatic, fix_options(self.feed.options), allow_data_loss=loses_data, progress=progress
+        )
         self.in_background(work, self._conclude)
 
     def _conclude(self, results: list[Result]) -> None:
@@ -117,17 +123,22 @@ class UndoDialog(_Consent):
 
     def on_mount(self) -> None:
         self.offer([CLOSE], "reading the journal…")
-        self.in_background(partial(remedies.plan_undo, self.feed.options), self._propose)
+        self.in_background(
+            partial(remedies.plan_undo, fix_options(self.feed.options), pass_blocked=True), self._propose
+        )
 
     def _propose(self, reversal: Reversal) -> None:
-        self.write(Text(f"Undo the remedy applied at {reversal.applied}", "bold"), *reversal.notes, "")
+        self.write(Text(f"Undo the remedy applied at {reversal.applied}, on:", "bold"))
+        self.write(*(hanging("  ", name) for name in reversal.targets))
+        self.write(*(f"Cannot be restored now: {why}." for why in reversal.blocked), *reversal.notes, "")
         self.write(*_draw_diff(reversal.diff), "")
-        work = partial(remedies.undo, self.feed.options, allow_data_loss=reversal.loses_data)
+        work = partial(remedies.undo, reversal, allow_data_loss=reversal.loses_data)
         self.ask("undo", reversal.loses_data, partial(self.in_background, work, self._conclude))
 
-    def _conclude(self, restored: list[str]) -> None:
-        self.write(marked("ok", "Undone"), *(hanging("  ", line) for line in restored), follow=True)
-        self.record("info", "undone", "", " ".join(restored))
+    def _conclude(self, undone: Undone) -> None:
+        verdict = marked("warning", "Not everything was undone") if undone.left else marked("ok", "Undone")
+        self.write(verdict, *(hanging("  ", line) for line in undone.lines), follow=True)
+        self.record("info", "undone", "", " ".join(undone.lines))
         self.finish()
 
 

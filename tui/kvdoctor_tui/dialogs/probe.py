@@ -3,9 +3,11 @@
 import time
 from collections.abc import Iterator
 from functools import partial
+from typing import ClassVar
 
 from rich.console import RenderableType
 from rich.text import Text
+from textual.binding import Binding, BindingType
 
 from kvdoctor.probes import Leg, ProbeResult, RoundTrip, Verdict, round_trips_for
 from kvdoctor_tui.dialogs.base import CLOSE, Dialog
@@ -14,43 +16,56 @@ from kvdoctor_tui.feed import Feed
 from kvdoctor_tui.members import Member
 from kvdoctor_tui.theme import ACCENT
 from kvdoctor_tui.view import View
+from kvdoctor_tui.widgets.bars import Hint
 
 _STATES = {Verdict.PASSED: "ok", Verdict.FAILED: "critical", Verdict.UNPROVEN: "unknown"}
 
 
 class ProbeDialog(Dialog):
+    """Nothing is sent before `y`."""
+
     heading = "Round trip"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "agree"), Binding("n", "close")]
 
     def __init__(self, member: Member, view: View, feed: Feed) -> None:
         super().__init__()
         self._member = member
         self._view = view
         self._feed = feed
+        self._proposed: list[RoundTrip] = []
         self._waiting: list[RoundTrip] = []
 
     def on_mount(self) -> None:
-        self.offer([CLOSE], "running…")
-        snapshot = self._view.scene.snapshot
-        self.in_background(partial(round_trips_for, self._member.component, snapshot, self._feed.options), self._begin)
+        self.offer([CLOSE], "choosing…")
+        options = self._feed.options
+        choose = partial(round_trips_for, self._member.component, self._view.scene, options.urls, options.access)
+        self.in_background(choose, self._propose)
 
-    def _begin(self, trips: list[RoundTrip]) -> None:
+    def _propose(self, trips: list[RoundTrip]) -> None:
         if not trips:
             self.write(
                 f"No round trip can be run on {self._member.name}.",
                 "",
-                muted(
-                    "It takes a live vLLM, MP server or store that answers. Choose one in Fleet, or name it with --url."
-                ),
+                muted("It takes a live engine, MP server or store. Choose one in Fleet, or name it with --url."),
             )
-        self._waiting = trips
-        self._run_next()
+            self.offer([CLOSE])
+            return
+        self._proposed = trips
+        self.write(*(hanging(muted(f"{number}. "), trip.description) for number, trip in enumerate(trips, 1)), "")
+        self.offer([Hint("y", "run"), Hint("esc", "cancel")])
+
+    def action_agree(self) -> None:
+        if self._proposed:
+            self._waiting, self._proposed = self._proposed, []
+            self.offer([CLOSE], "running…")
+            self._run_next()
 
     def _run_next(self) -> None:
         if not self._waiting:
             self.offer([CLOSE])
             return
         trip = self._waiting.pop(0)
-        self.write(heading(f"probe {trip.probe}"), muted(trip.description), "", follow=True)
+        self.write(heading(f"probe {trip.probe}"), muted(trip.subject), "", follow=True)
         self.in_background(partial(self._run, trip), self._finish)
 
     def _run(self, trip: RoundTrip) -> ProbeResult:

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from textual.containers import Container
 
-from kvdoctor.reports.stories import Story
+from kvdoctor.output.stories import Story
 from kvdoctor_tui.members import Member
 from kvdoctor_tui.view import View, findings_of
 from kvdoctor_tui.widgets.bars import Hint

@@ -8,11 +8,12 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from kvdoctor.model import Component, Gpu
-from kvdoctor.units import format_bytes
+from kvdoctor.model.units import format_bytes
+from kvdoctor.output.vitals import figures
 from kvdoctor_tui.cache_path import cache_path
 from kvdoctor_tui.charts import bar
 from kvdoctor_tui.drawing import badge, columns, hanging, heading, marked, muted
-from kvdoctor_tui.members import Member
+from kvdoctor_tui.members import KnownSettings, Member
 from kvdoctor_tui.screens.base import Page
 from kvdoctor_tui.screens.configuration import draw_log, draw_settings
 from kvdoctor_tui.screens.memory import draw_memory
@@ -25,11 +26,12 @@ from kvdoctor_tui.widgets.pane import Pane
 class ComponentPage(Page):
     title = "Component"
     hints = (Hint("esc", "back"), Hint("j/k", "scroll"))
-    actions = ("fix", "probe", "copy")
+    actions = ("log", "fix", "probe", "copy")
 
     def __init__(self) -> None:
         super().__init__()
         self._chosen = ""
+        self._last_seen: dict[str, KnownSettings] = {}
         self._condition = Pane(id="condition")
         self._configuration = Pane(id="configuration")
 
@@ -50,12 +52,19 @@ class ComponentPage(Page):
         member = self.member
         if not member:
             gone = f"{view.redactor.text(self._chosen)} is no longer there. " if self._chosen else ""
-            self._condition.show(lambda _: [muted(f"{gone}Choose a component in Fleet.")])
+            known = self._last_seen.get(self._chosen)
+            settings = ("", *draw_settings(known.component, view, known.time)) if known else ()
+            self._condition.show(lambda _: [muted(f"{gone}Choose a component in Fleet."), *settings])
             self._configuration.show(lambda _: ())
             return
+        known = member.last_settings
+        self._last_seen = {member.key: known or KnownSettings(member.component, view.time)}
 
         def configuration(_: int) -> Iterator[RenderableType]:
-            return chain(draw_log(member.component, view), draw_settings(member.component, view))
+            settings = (
+                draw_settings(known.component, view, known.time) if known else draw_settings(member.component, view)
+            )
+            return chain(draw_log(member.component, view), settings)
 
         def condition(width: int) -> Iterator[RenderableType]:
             wide = self.screen.has_class("wide")
@@ -73,6 +82,8 @@ def _draw_condition(member: Member, view: View, width: int, plot_height: int) ->
     yield Text.assemble(badge(member.health), "  ", (member.name, "bold"), muted(about))
     if member.reason and not any(finding.check == member.reason for finding in member.findings):
         yield muted(member.reason)
+    if measured := figures(member.traffic):
+        yield Text(measured)
     if tiers := cache_path(member, view):
         yield from (heading("Cache path"), *draw_path(tiers, width), "")
     yield heading("Memory")
@@ -86,7 +97,7 @@ def _draw_condition(member: Member, view: View, width: int, plot_height: int) ->
     if gpus := _gpus(component, view):
         yield heading("GPUs")
         for gpu in gpus:
-            yield from _draw_gpu(view.redactor.shown(gpu))
+            yield from _draw_gpu(view.redactor.redact(gpu))
         yield ""
 
 

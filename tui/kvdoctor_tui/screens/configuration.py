@@ -6,10 +6,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from kvdoctor.effective.budget import tiers
-from kvdoctor.effective.settings_table import Row, settings_table
+from kvdoctor.analysis.budget import tiers
+from kvdoctor.analysis.settings_table import Row
 from kvdoctor.model import Component, Setting
-from kvdoctor_tui.drawing import columns, hanging, heading, marked, muted
+from kvdoctor.output.configuration import listed_settings
+from kvdoctor_tui.drawing import clock, columns, hanging, heading, marked, muted
 from kvdoctor_tui.theme import PLACE, WARN
 from kvdoctor_tui.view import View
 
@@ -21,7 +22,7 @@ def draw_log(component: Component, view: View) -> Iterator[RenderableType]:
     quoted = {(each.source, each.line) for finding in view.report.findings for each in finding.evidence}
     events = sorted(component.events, key=lambda event: (event.origin.source, event.origin.line) not in quoted)
     yield heading("Log lines that matter")
-    for event in view.redactor.shown(events[:_MOST_LOG_LINES]):
+    for event in view.redactor.redact(events[:_MOST_LOG_LINES]):
         times = f"  {event.count:,} times or more" if event.count > 1 else ""
         yield Text.assemble((str(event.origin), PLACE), muted(times), muted("  recovered" if event.cleared_by else ""))
         yield hanging("  ", event.text)
@@ -32,9 +33,9 @@ def draw_log(component: Component, view: View) -> Iterator[RenderableType]:
     yield ""
 
 
-def draw_settings(component: Component, view: View) -> Iterator[RenderableType]:
-    rows = view.redactor.shown(settings_table(component, view.scene))
-    yield heading("Settings")
+def draw_settings(component: Component, view: View, as_of: float | None = None) -> Iterator[RenderableType]:
+    rows = view.redactor.redact(listed_settings(component, view.scene))
+    yield heading(f"Settings, as last known at {clock(as_of)}" if as_of else "Settings")
     yield _settings(rows) if rows else muted("None was read. Add its manifest or launch script as a file.")
     if budget := tiers(component, view.scene):
         yield from ("", heading("Budget"))

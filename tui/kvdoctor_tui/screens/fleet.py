@@ -8,9 +8,9 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from kvdoctor.model import Role
-from kvdoctor.units import format_bytes, format_duration
+from kvdoctor.model.units import format_bytes, format_duration
 from kvdoctor_tui.cache_path import cache_path
-from kvdoctor_tui.charts import bar, sparkline
+from kvdoctor_tui.charts import sparkline
 from kvdoctor_tui.drawing import address, badge, missing, muted, percent
 from kvdoctor_tui.members import Member
 from kvdoctor_tui.screens.base import Page
@@ -29,11 +29,29 @@ def _highest_first(value: Callable[[Member], float | None]) -> Callable[[Member]
     return lambda member: None if (number := value(member)) is None else -number
 
 
-def _hits(title: str, *tiers: str, needs: int = 0) -> Column[Member]:
-    def ratio(member: Member) -> float | None:
-        return member.hit_ratio(*tiers)
+def _share(title: str, *tiers: str, needs: int) -> Column[Member]:
+    def share(member: Member) -> float | None:
+        found = [member.traffic.tier_shares[tier] for tier in tiers if tier in member.traffic.tier_shares]
+        return sum(found) if found else None
 
-    return Column(title, max(len(title), 4), lambda member: percent(ratio(member)), ratio, right=True, needs=needs)
+    return Column(title, 4, lambda member: percent(share(member)), share, right=True, needs=needs)
+
+
+def _figure(
+    title: str, value: Callable[[Member], float | None], shown: Callable[[float], str], needs: int = 0
+) -> Column[Member]:
+    def cell(member: Member) -> Text:
+        return missing() if (number := value(member)) is None else Text(shown(number))
+
+    return Column(title, max(len(title), 5), cell, _highest_first(value), right=True, needs=needs)
+
+
+def _rate(rate: float) -> str:
+    return f"{rate:.0f}" if rate >= 10 else f"{rate:.1f}"
+
+
+def _latency(seconds: float) -> str:
+    return f"{1000 * seconds:.0f}ms" if seconds < 0.9995 else f"{_rate(seconds)}s"
 
 
 def _role(member: Member) -> Text:
@@ -54,10 +72,6 @@ def _memory_share(member: Member) -> float | None:
     return member.vitals.memory.share if member.vitals.memory else None
 
 
-def _kv_bar(member: Member) -> Text:
-    return Text() if member.vitals.kv_usage is None else bar(member.vitals.kv_usage, 8)
-
-
 def _time_left(member: Member) -> Text:
     return missing() if member.seconds_left is None else Text(format_duration(member.seconds_left), f"bold {WARN}")
 
@@ -66,24 +80,28 @@ _COLUMNS: list[Column[Member]] = [
     Column("HEALTH", 10, lambda member: badge(member.health)),
     Column("NAME", 15, lambda member: address(member.name), lambda member: member.name, grow=1),
     Column("ROLE", 6, _role, lambda member: member.component.role),
-    _hits("HIT GPU", "gpu"),
-    _hits("EXT", "external", "lmcache"),
-    _hits("L1", "l1", needs=88),
-    _hits("L2", "l2", "store", needs=88),
-    Column(" HIT TREND", 17, lambda member: sparkline(member.hit_trend, 16), right=True, needs=150),
+    _figure("REQ/S", lambda member: member.traffic.requests_per_second, _rate),
+    _figure("TTFT", lambda member: member.traffic.first_token_seconds, _latency),
+    Column("HITS", 4, lambda member: percent(member.hit_rate), lambda member: member.hit_rate, right=True),
+    _share("GPU", "gpu", needs=104),
+    _share("EXT", "external", "l1", "l2", needs=104),
+    _share("L1", "l1", needs=180),
+    _share("L2", "l2", needs=180),
+    _figure("EVICT/S", lambda member: member.traffic.evictions_per_second, _rate, needs=92),
+    Column(" HIT TREND", 17, lambda member: sparkline(member.hit_trend, 16), right=True, needs=160),
     Column(
         "KV",
         4,
         lambda member: percent(member.vitals.kv_usage),
         _highest_first(lambda member: member.vitals.kv_usage),
         right=True,
+        needs=84,
     ),
-    Column("", 8, _kv_bar, needs=180),
     Column("QUEUE", 5, _queue, _highest_first(lambda member: member.vitals.waiting), right=True),
     Column("MEMORY", 10, _memory, _highest_first(_memory_share), right=True),
-    Column("TREND", 17, lambda member: sparkline(member.memory_trend, 16), right=True, needs=114),
+    Column("TREND", 17, lambda member: sparkline(member.memory_trend, 16), right=True, needs=130),
     Column("OOM IN", 7, _time_left, lambda member: member.seconds_left, right=True),
-    Column(" WHY", 18, lambda member: muted(f" {member.reason}"), grow=1, needs=170),
+    Column(" WHY", 18, lambda member: muted(f" {member.reason}"), grow=1, needs=180),
 ]
 
 

@@ -12,8 +12,8 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from kvdoctor.model import Finding, Severity
-from kvdoctor.reports.stories import Story, place, subject
-from kvdoctor.units import format_duration, listing, plural
+from kvdoctor.model.units import format_duration, listing, plural
+from kvdoctor.output.stories import Story, place, subject
 from kvdoctor_tui.cache_path import cache_path
 from kvdoctor_tui.drawing import address, badge, columns, hanging, heading, marked, missing, muted
 from kvdoctor_tui.members import Member

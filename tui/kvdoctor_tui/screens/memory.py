@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from kvdoctor.forecast import Outlook
-from kvdoctor.units import format_bytes, format_duration
+from kvdoctor.analysis.forecast import Outlook
+from kvdoctor.model.units import format_bytes, format_duration
 from kvdoctor_tui.charts import memory_plot
 from kvdoctor_tui.drawing import marked, muted
 from kvdoctor_tui.members import Gauge, Member

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from kvdoctor_tui.cache_path import UNSEEN, UNUSED, Tier
+from kvdoctor_tui.cache_path import UNSEEN, Tier
 from kvdoctor_tui.charts import bar
 from kvdoctor_tui.drawing import address, marked, muted, shortened
 from kvdoctor_tui.theme import BAD, FAINT, MUTED
@@ -25,7 +25,7 @@ def draw_path(tiers: list[Tier], width: int) -> Iterator[RenderableType]:
     grid.add_row(*(_title(tier, following, cell) for tier, following in zip(tiers, [*tiers[1:], None], strict=True)))
     if any(tier.share is not None for tier in tiers):
         grid.add_row(*(_fill(tier, cell) for tier in tiers))
-    grid.add_row(*(muted(tier.amount) if tier.amount in (UNSEEN, UNUSED) else tier.amount for tier in tiers))
+    grid.add_row(*(muted(tier.amount) if tier.amount == UNSEEN else tier.amount for tier in tiers))
     if any(tier.hits is not None for tier in tiers):
         grid.add_row(*("" if tier.hits is None else f"{tier.hits:.0%} hits" for tier in tiers))
     grid.add_row(*(shortened(muted(address(tier.place)), cell - 1) for tier in tiers))
@@ -36,7 +36,7 @@ def draw_path(tiers: list[Tier], width: int) -> Iterator[RenderableType]:
 
 
 def _title(tier: Tier, following: Tier | None, width: int) -> Text:
-    style = f"bold {BAD}" if tier.fault else MUTED if tier.amount in (UNSEEN, UNUSED) else "bold"
+    style = f"bold {BAD}" if tier.fault else MUTED if tier.amount == UNSEEN else "bold"
     title = Text.assemble((tier.title, style))
     length = width - len(tier.title) - 3
     if following and following.fault:

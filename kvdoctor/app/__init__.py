@@ -1,0 +1,1 @@
+"""Options, observing over time, and bundles: what the front ends share."""

@@ -1,0 +1,1 @@
+"""Processes that do not start, stay up or answer."""

@@ -1,0 +1,1 @@
+"""Memory, GPUs and disks against their limits."""

@@ -1,0 +1,1 @@
+"""What processes need in order to share cached chunks."""

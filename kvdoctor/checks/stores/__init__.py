@@ -1,0 +1,1 @@
+"""The stores and cache servers behind the engines."""

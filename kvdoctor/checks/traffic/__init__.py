@@ -1,0 +1,1 @@
+"""Load, hits and transfers under traffic."""

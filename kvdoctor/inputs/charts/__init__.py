@@ -1,0 +1,1 @@
+"""The values of Helm charts, as the components that they would render."""

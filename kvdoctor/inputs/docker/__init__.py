@@ -1,0 +1,1 @@
+"""Compose files, Dockerfiles and the output of docker inspect."""

@@ -1,0 +1,1 @@
+"""Joining what several inputs say of one process."""

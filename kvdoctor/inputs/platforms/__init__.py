@@ -1,0 +1,1 @@
+"""Tools that deploy engines from files of their own."""

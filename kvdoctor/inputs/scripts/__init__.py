@@ -1,0 +1,1 @@
+"""Files that start processes: shell scripts, Makefiles, service units and Python programs."""

@@ -1,0 +1,1 @@
+"""Settings with no command beside them."""

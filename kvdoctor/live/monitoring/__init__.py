@@ -1,0 +1,1 @@
+"""What Prometheus and other agents have collected."""

@@ -1,0 +1,1 @@
+"""LMCache: in the engine's process, and as the MP server and its coordinator."""

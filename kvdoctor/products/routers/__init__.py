@@ -1,0 +1,1 @@
+"""The routers of production-stack, llm-d and Dynamo."""

@@ -1,0 +1,1 @@
+"""Shell, YAML, JSON, flags and log lines as text. Nothing here knows a product."""

@@ -1,0 +1,1 @@
+"""The shape of log lines, whoever wrote them."""

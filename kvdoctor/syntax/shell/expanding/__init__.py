@@ -1,0 +1,1 @@
+"""From a script's words to their values."""

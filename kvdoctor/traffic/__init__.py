@@ -1,0 +1,1 @@
+"""Recorded requests: reading them, and replaying them through a model of the cache."""

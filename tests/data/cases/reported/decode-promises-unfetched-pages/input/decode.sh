@@ -1,0 +1,1 @@
+python -m sglang.launch_server --model-path /m/glm --host 0.0.0.0 --disaggregation-mode decode --disaggregation-decode-enable-radix-cache --page-size 64 --enable-hierarchical-cache --hicache-storage-backend file

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from rich.console import Group, RenderableType
 from rich.segment import Segment
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.strip import Strip
 
 from kvdoctor_tui.widgets.lines import Lines, to_lines
@@ -34,6 +34,11 @@ class Pane(Lines):
     def on_resize(self) -> None:
         if self.scrollable_content_region.width != self._width:
             self._draw()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Textual paints a pane before it tells it its size, and a blank first paint only delays the real one.
+        self.on_resize()
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         index = y + self.scroll_offset.y

@@ -70,7 +70,7 @@ def diagnose_page(board: Scoreboard) -> None:
     board.require("both gave a report", "(engine)" in ours.output and bool(peer.output) and not peer.errors)
     board.show(f"{PEER} {PEER_VERSION}, CPU", peer.cpu_seconds, "s")
     board.show("kvdoctor, CPU", ours.cpu_seconds, "s")
-    board.show("kvdoctor's share of that", ours.cpu_seconds / peer.cpu_seconds, most=1 / 3)
+    board.show("kvdoctor's share of that", ours.cpu_seconds / peer.cpu_seconds, most=1 / 5)
     board.show(f"{PEER}, peak memory", peer.peak_mib, "MiB")
     board.show("kvdoctor, peak memory", ours.peak_mib, "MiB", most=45)
 

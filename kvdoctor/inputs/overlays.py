@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Callable
+from difflib import get_close_matches
 from pathlib import PurePath
 
 from kvdoctor.errors import InputError
 from kvdoctor.inputs import trees
 from kvdoctor.inputs.intake import Document, Intake
-from kvdoctor.inputs.kubernetes.kustomize import FILE_NAMES, Overlay, parts_of
+from kvdoctor.inputs.kubernetes.kustomize import FILE_NAMES, Overlay, Unmatched, parts_of
 from kvdoctor.inputs.signs import mentions_stack
+from kvdoctor.model import Certainty, Finding, Severity
+
+UNAPPLIED = "patch-matches-nothing"
 
 
 def read_overlays(intake: Intake, load: Callable[[str], Document | None]) -> set[str]:
@@ -35,6 +39,29 @@ def read_overlays(intake: Intake, load: Callable[[str], Document | None]) -> set
         if has_stack:
             intake.overlays[file.scope] = overlay.used
             intake.abridged.update([] if overlay.complete else [file.scope])
+            intake.snapshot.findings += filter(None, map(_unapplied, overlay.unmatched))
             if overlay.why_partial:
                 intake.skip(file.source, f"{overlay.why_partial}, so the rest is read as partial")
     return built
+
+
+def _unapplied(unmatched: Unmatched) -> Finding | None:
+    """None for a patch that has nothing to do with the stack."""
+    patch, name = unmatched.patch, unmatched.name
+    fitting = [each for each in unmatched.of_its_kind if patch["kind"].text in ("", each["kind"].text)]
+    of_stack = [each.at("metadata.name").text for each in fitting if mentions_stack(each.text)]
+    meant = get_close_matches(name.text, of_stack, 1, 0 if mentions_stack(patch.text) else 0.75)
+    if not meant:
+        return None
+    outcome = "drops it without a word" if unmatched.has_target else "refuses to build the overlay"
+    return Finding(
+        id=f"{UNAPPLIED}:{name.source}:{name.text}",
+        check=UNAPPLIED,
+        severity=Severity.WARNING,
+        subject=name.source,
+        summary=f"A patch is for {name.text}, but no object of its kind has that name, so Kustomize {outcome}.",
+        fix=f"Name the object that it is for, such as {meant[0]}, or remove the patch.",
+        certainty=Certainty.PREDICTED,
+        evidence=[name.origin.shows(f"name: {name.text}")],
+        workload=name.source,
+    )

@@ -137,3 +137,62 @@ def test_bases_in_a_circle_are_refused():
 )
 def test_a_patch_that_cannot_be_applied_is_named(text, why):
     assert why in gaps(report_of(overlay("patches: [{path: p.yaml}]", p=text)))
+
+
+UNAPPLIED = "patch-matches-nothing"
+RESIZE = "- {op: replace, path: /spec/template/spec/containers/0/resources/limits/memory, value: 99Gi}"
+
+
+def targeted(target, operations=RESIZE):
+    return f"patches:\n- target: {target}\n  patch: '{operations}'\n"
+
+
+MISSES = {
+    "json": (overlay(targeted("{kind: Deployment, name: chats}")), True),
+    "merge with a target": (
+        overlay("patches: [{path: p.yaml, target: {name: old}}]", p=patch(f"env: [{{name: {SIZE}, value: '300'}}]")),
+        True,
+    ),
+    "merge": (overlay("patches: [{path: p.yaml}]", p=patch("image: other").replace("name: chat", "name: caht")), False),
+}
+
+
+@pytest.mark.parametrize(("files", "builds"), MISSES.values(), ids=MISSES)
+def test_a_patch_for_the_stack_that_names_no_object_is_a_finding(files, builds):
+    report = report_of(files)
+    finding = found(report, UNAPPLIED)
+    assert alarms(report) == [UNAPPLIED] and "such as chat," in finding.fix
+    assert ("drops it" if builds else "refuses to build") in finding.summary
+
+
+@pytest.mark.skipif(not shutil.which("kubectl"), reason="kubectl is not installed")
+@pytest.mark.parametrize(("files", "builds"), MISSES.values(), ids=MISSES)
+def test_kubectl_drops_or_refuses_a_patch_that_names_no_object(files, builds, tmp_path):
+    write(files, tmp_path)
+    built, base = (
+        subprocess.run(["kubectl", "kustomize", tmp_path / each], capture_output=True) for each in ("prod", "base")
+    )
+    assert (built.returncode, built.stdout) == ((0, base.stdout) if builds else (1, b""))
+
+
+RENAME = "- {op: replace, path: /metadata/name, value: chat2}"
+NO_MISSES = {
+    "another workload": overlay(targeted("{kind: Deployment, name: billing}")),
+    "another kind": overlay(targeted("{kind: Secret, name: chats}")),
+    "a pattern": overlay(targeted("{kind: Deployment, name: 'chat[0-9]*'}")),
+    "a selector": overlay(targeted("{kind: Deployment, name: chat, labelSelector: tier=web}")),
+    "a generator": overlay("generators: [more.yaml]\n" + targeted("{kind: Deployment, name: chats}")),
+    "a chart": overlay("helmCharts: [{name: more}]\n" + targeted("{kind: Deployment, name: chats}")),
+    "renamed": overlay(
+        targeted("{kind: Deployment}", RENAME) + targeted("{kind: Deployment, name: chat2}").removeprefix("patches:\n")
+    ),
+    "a component": overlay(
+        "components: [big]", big__kustomization="kind: Component\n" + targeted("{kind: Deployment, name: chats}")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NO_MISSES)
+def test_a_patch_that_may_be_meant_to_miss_or_may_match_is_no_finding(name):
+    report = report_of(NO_MISSES[name])
+    assert report.examined and not alarms(report)

@@ -20,7 +20,8 @@ from kvdoctor.syntax.yaml_text import parse_trees
 
 FILE_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _TAG = re.compile(r":[^:/@]*+(?:@.*)?$|@.*")
-_NOT_FOLLOWED = ("replacements", "transformers", "vars")
+_PLAIN_NAME = re.compile(r"[\w-]+")
+_NOT_FOLLOWED = ("generators", "replacements", "transformers", "vars")
 _BUILT_IN_KINDS = {"Pod", "Service", *TEMPLATES} - {"LeaderWorkerSet", "Rollout"}
 _CONFIG_MAP_REFERENCES = ("configMap", "configMapRef", "configMapKeyRef")
 
@@ -31,6 +32,15 @@ class _Object(Struct):
     """A patch may call it by any name that it has had."""
 
 
+class Unmatched(Struct):
+    """A patch that finds no object of its name, although all objects are known."""
+
+    patch: Node
+    name: Node
+    has_target: bool
+    of_its_kind: list[Node]
+
+
 class Overlay:
     """What one kustomization builds. `load` gives a file by its path, or None."""
 
@@ -39,6 +49,7 @@ class Overlay:
         self.patches: set[str] = set()
         self.complete = True
         self.why_partial = ""
+        self.unmatched: list[Unmatched] = []
         self._load = load
         self._intake = intake
         self._builds = 0
@@ -61,12 +72,12 @@ class Overlay:
                 objects = self._build(component, objects, (*above, file.source))
             else:
                 self._missing(file, entry)
-        for entry in (*spec["patchesStrategicMerge"], *spec["patches"], *spec["patchesJson6902"]):
-            for patch in self._patches(entry, file):
-                self._apply(patch, entry["target"], objects)
         self.complete &= not any(spec[key] for key in _NOT_FOLLOWED)
         for chart in spec["helmCharts"]:
             self._missing(file, chart)
+        for entry in (*spec["patchesStrategicMerge"], *spec["patches"], *spec["patchesJson6902"]):
+            for patch in self._patches(entry, file):
+                self._apply(patch, entry["target"], objects, spec["kind"].text == "Component")
         renamed = {_name(each.node) for each in objects if each.node["kind"].text == "ConfigMap"}
         for each in objects:
             each.node = _transformed(each, spec, renamed)
@@ -107,22 +118,32 @@ class Overlay:
         self.patches.update([found.source] if found else [])
         return self._trees(found) if found else []
 
-    def _apply(self, patch: Node, target: Node, objects: list[_Object]) -> None:
+    def _apply(self, patch: Node, target: Node, objects: list[_Object], is_in_component: bool) -> None:
         wanted = target or Merged({"kind": patch["kind"], "name": patch.at("metadata.name")}, patch)
         targets = [each for each in objects if _selects(wanted, each)]
         if patch["$patch"].text == "delete":
             objects[:] = [each for each in objects if not _selects(wanted, each)]
             return
-        if not targets and "kind" in patch:
+        # A component serves many overlays, and its targets need not be in each.
+        if not targets and self.complete and not (target and is_in_component):
+            self._note_unmatched(patch, wanted, bool(target), objects)
+        if not targets and "kind" in patch and not (target and self.complete):
             self._partial(f"the patch at {patch.source}:{patch.line} matches no object by its kind and name")
             objects.append(_Object(patch, {_name(patch)}))  # It is all that is known of what it patches.
         for each in targets:
             if isinstance(patch.value, list):
                 each.node = json_patch(each.node, patch)
+                each.names.add(_name(each.node))
             else:
                 name, kind = each.node.at("metadata.name"), each.node["kind"]
                 merged = merge_patch(each.node, patch, kind.text in _BUILT_IN_KINDS)
                 each.node = with_entry(with_entry(merged, "metadata.name", name), "kind", kind)
+
+    def _note_unmatched(self, patch: Node, wanted: Node, has_target: bool, objects: list[_Object]) -> None:
+        name = wanted["name"]
+        of_its_kind = [each for each in objects if _matches(wanted["kind"], {each.node["kind"].text})]
+        if _PLAIN_NAME.fullmatch(name.text) and not any(_matches(name, each.names) for each in of_its_kind):
+            self.unmatched.append(Unmatched(patch, name, has_target, [each.node for each in of_its_kind]))
 
     def _generate(self, generator: Node, file: Document, objects: list[_Object]) -> None:
         data = {}

@@ -29,7 +29,10 @@ def is_guide(document: Document, prose: str, intake: Intake) -> bool:
     """`prose` is the text outside its fences."""
     name = document.filename.lower()
     is_document = name.endswith(DOCUMENT_SUFFIXES)
-    is_named_so = bool(_GUIDE_NAME.search(name)) or (is_document and "docs" in PurePath(document.folder).parts[-3:])
+    # Services are called such things too, and so are their units, logs and files of variables.
+    is_writing = is_document or PurePath(name).suffix in ("", ".txt") or name.startswith("readme")
+    is_in_docs = is_document and "docs" in PurePath(document.folder).parts[-3:]
+    is_named_so = (is_writing and bool(_GUIDE_NAME.search(name))) or is_in_docs
     if document.source in intake.in_repository and (is_document or is_named_so):
         return True
     if _REPORT_FORM.search(prose) or (_REPORT_NAME.search(name) and not is_named_so):

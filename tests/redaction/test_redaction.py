@@ -146,3 +146,9 @@ def test_no_bundle_holds_a_secret(planted, tmp_path):
     text = gzip.decompress((tmp_path / "b.gz").read_bytes()).decode()
     assert "OUR_OWN_THING" in text
     assert "PLANT" not in text
+
+
+@pytest.mark.parametrize("name", ["P2pNcclConnector", "MoRIIOConnector", "HF3FSKVConnector", "UMBPStoreConnector"])
+def test_a_connectors_name_is_not_taken_for_a_secret(name):
+    setting = Setting("kv-transfer-config", f'{{"kv_connector": "{name}"}}', Origin("run.sh"))
+    assert listed(setting) == setting

@@ -220,8 +220,8 @@ ALARMS = [
     (
         "kv-events-not-published",
         "--no-router-kv-events",
-        {"run.sh": dynamo([]), "pip.txt": "ai-dynamo==1.2.0\nvllm==0.23.0\n"},
-        {"run.sh": dynamo([]), "pip.txt": "ai-dynamo==0.6.0\nvllm==0.11.0\n"},
+        {"run.sh": dynamo([]), "pip.txt": "ai-dynamo==1.1.0\nvllm==0.23.0\n"},
+        {"run.sh": dynamo([]), "pip.txt": "ai-dynamo==1.0.2\nvllm==0.11.0\n"},
     ),
     (
         "kv-events-not-published",

@@ -99,8 +99,8 @@ def events_not_published(component: Component, scene: Scene) -> Verdicts:
 
 
 def _worker_without_events(worker: Component, router: Component, scene: Scene) -> Iterator[Problem]:
-    """Dynamo's early releases turned the events on by themselves, and its decode workers need none."""
-    early = within(worker.version("ai-dynamo"), last="0")
+    """Through 1.0 Dynamo turns the events on by itself, and its decode workers need none."""
+    early = within(worker.version("ai-dynamo"), last="1.0")
     if "dynamo.vllm" not in worker.command or not worker.flags_complete or early:
         return
     if disaggregation_role(worker, scene) != "decode" and not worker.flag("is-decode-worker"):
@@ -113,7 +113,7 @@ def _worker_without_events(worker: Component, router: Component, scene: Scene) -
                 'Pass --kv-events-config with "enable_kv_cache_events": true, or start the router with '
                 "--no-router-kv-events to route by its own estimate."
             ),
-            certainty=predicted_if(within(worker.version("ai-dynamo"), "1.2")),
+            certainty=predicted_if(within(worker.version("ai-dynamo"), "1.1")),
             evidence=evidence_for(router.flag("router-mode") or router.variable("DYN_ROUTER_MODE")),
         )
 

@@ -67,6 +67,11 @@ _KINDS = (
         "Give an address instead of the name, or a name that has an IPv4 record.",
     ),
     Kind(
+        r"Invalid argument: .*madvise\(",
+        "The kernel does not know that advice to madvise. MADV_POPULATE_WRITE, which fills a pool, needs Linux 5.14.",
+        "Run it on a host with a newer kernel, or upgrade to a release that does without the call.",
+    ),
+    Kind(
         r"(?i)(?:write|read|file|disk).{0,80}(?:Invalid argument|EINVAL)",
         "On a cache's file this usually means direct I/O (O_DIRECT) with a buffer or size that is not aligned.",
         "Turn direct I/O off for that tier, or put it on a local file system.",

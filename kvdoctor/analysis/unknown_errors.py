@@ -45,6 +45,11 @@ def interpret(event: LogEvent, component: Component, scene: Scene, logged_before
     )
 
 
+def suspects(component: Component, scene: Scene) -> Interpretation:
+    """For a crash in native code, which leaves no frames to go by."""
+    return _blamed(None, [each for each in switched_on(component, scene) if not each.feature.usual][:_MOST_NAMED])
+
+
 def settings_named_in(message: str, component: Component) -> Iterator[Setting]:
     """The settings whose path or address is in the message."""
     for setting in (*component.flags, *component.env, *(component.config or ()), *component.mooncake_config):

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Collection
 
 from kvdoctor.model import Certainty, Component, Evidence, Platform, Setting
+from kvdoctor.products.catalogue import TITLES
 
 
 def predicted_if(condition: bool | None) -> Certainty:
@@ -21,7 +22,7 @@ def version_evidence(component: Component, *packages: str) -> list[Evidence]:
 
 def release(component: Component, package: str = "lmcache") -> str:
     """`LMCache 0.4.1`, or `LMCache` where the version is unknown."""
-    name = {"lmcache": "LMCache", "vllm": "vLLM"}[package]
+    name = TITLES[package]
     version = component.version(package)
     return f"{name} {'.'.join(map(str, version))}" if version else name
 

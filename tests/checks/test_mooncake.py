@@ -40,3 +40,16 @@ def test_lost_capacity():
 
 def test_another_programs_master_is_not_mooncake():
     assert not report_of({"m.prom": page(master_uptime_secs=5, master_elected=1)}).examined
+
+
+@pytest.mark.parametrize("lookups", ["master_exist_key_requests_total", "master_batch_exist_key_requests_total"])
+@pytest.mark.parametrize("sound", [{"puts": 1}, {"batched": 1}, {"master_key_count": 9}])
+def test_lookups_that_no_put_follows(lookups, sound):
+    asked = {lookups: 5000, "master_key_count": 0}
+    verify(
+        "mooncake-never-written",
+        firing=master(**asked),
+        quiet=master(**asked | sound),
+        missing=master(**asked | {lookups: 200}),
+        says=["5,000 lookups"],
+    )

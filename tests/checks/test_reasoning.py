@@ -286,3 +286,52 @@ def test_revoked_prefetches_are_put_down_to_write_back(policy, is_named):
     revoked = "[2026-03-01 10:01:00 TP0] Revoking prefetch for request 7 due to insufficient hits (0).\n"
     report = report_of({"run.sh": script(launch), "engine.log": SGLANG_READY + revoked * 4})
     assert ("write-back-starves-storage" in alarms(report)) is is_named
+
+
+ALIGNED = (
+    "INFO 03-01 09:59:00 [config.py:9] Warning: Prefix caching in Mamba cache 'align' mode is currently enabled.\n"
+)
+
+
+@pytest.mark.parametrize(("flags", "start"), [(["--mamba-cache-mode=align"], ""), ([], ALIGNED)])
+@pytest.mark.parametrize("sound", [{"version": "0.24.0"}, {"hits": 20}, {"step": 544}])
+def test_align_mode_explains_no_hits_on_an_older_vllm(flags, start, sound):
+    def stack(version="0.19.1", hits=0.0, step=4096):
+        launch = serve(*flags, "--block-size=544", f"--max-num-batched-tokens={step}", model="/weights", transfer=None)
+        files = {"run.sh": script(launch), "e.log": start + READY + status(hits=hits)}
+        return files | ({"requirements.txt": f"vllm=={version}\n"} if version else {})
+
+    check = "hybrid-state-skips-shared-prefix"
+    verify(check, firing=stack(), quiet=stack(**sound), missing=stack(version=None), says=["(544)"])
+
+
+def test_a_crash_by_signal_names_the_features_that_are_on():
+    launch = script(SGLANG + "--enable-hierarchical-cache --enable-lora")
+    words = first_words({"run.sh": launch, "e.log": SGLANG_READY + "Fatal Python error: Segmentation fault\n"})
+    assert "Restart without --enable-hierarchical-cache and --enable-lora, one at a time" in words
+
+
+@pytest.mark.parametrize("sound", [{"version": "0.5.4"}, {"ranks": 1}, {"backend": "file"}, {"model": "DeepSeek-V3"}])
+def test_ranks_that_share_their_files(sound):
+    def stack(version="0.5.1", ranks=2, backend="nixl", model="Llama-70B"):
+        flags = f"--tp {ranks} --enable-hierarchical-cache --hicache-storage-backend {backend}"
+        launch = script(f"python3 -m sglang.launch_server --model-path org/{model} {flags}")
+        return {"run.sh": launch, "requirements.txt": f"sglang=={version}\n"}
+
+    verify("cache-hits-corrupt", firing=stack(), quiet=stack(**sound), missing=stack("0.5.3.post3"), says=["2 tensor"])
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [{"version": "0.5.8"}, {"version": "0.5.2"}, {"prefill": "NEXTN"}, {"decode": "NGRAM"}, {"model": "Kimi-K2"}],
+)
+def test_a_draft_model_on_decode_alone(sound):
+    def stack(version="0.5.5", prefill="", decode="NEXTN", model="Qwen3-32B"):
+        launches = [
+            f"CUDA_VISIBLE_DEVICES={number} python -m sglang.launch_server --model-path org/{model} --port 900{number} "
+            f"--disaggregation-mode {mode} {draft and f'--speculative-algorithm {draft}'} &"
+            for number, (mode, draft) in enumerate((("prefill", prefill), ("decode", decode)))
+        ]
+        return {"run.sh": script(*launches), "requirements.txt": f"sglang=={version}\n"}
+
+    verify("draft-only-on-decode", firing=stack(), quiet=stack(**sound), missing=stack(model="ours"), says=["NEXTN"])

@@ -38,6 +38,16 @@ def test_a_full_store_that_evicts_is_sound(start, kvdoctor):
     assert check(kvdoctor, "--url", master.url).findings == []
 
 
+def test_lookups_that_no_put_follows(start, kvdoctor):
+    master = start(MooncakeMaster())
+    client = start(MooncakeClient(master, segment_mib=64))
+    assert client.look_up(1200) == 0
+    assert [each["check"] for each in check(kvdoctor, "--url", master.url).findings] == ["mooncake-never-written"]
+
+    assert client.put(1) == 1
+    assert check(kvdoctor, "--url", master.url).findings == []
+
+
 def test_the_client_with_the_memory_dies(start, kvdoctor):
     master = start(MooncakeMaster("--client_ttl=5"))
     holder, writer = (start(MooncakeClient(master, segment_mib=size)) for size in (64, 0))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from kvdoctor.analysis.scene import Scene
-from kvdoctor.analysis.unknown_errors import interpret
+from kvdoctor.analysis.unknown_errors import Interpretation, interpret
 from kvdoctor.checks.base import Problem
 from kvdoctor.model import UNEXPLAINED, Component, LogEvent, LogLine, RunState
 
@@ -74,7 +74,10 @@ def interpreted(problem: Problem, error: LogEvent | None, component: Component, 
     if earlier:
         summary = f'{problem.summary.rstrip(".,")}. Just before, it logged "{quote(earlier.fields["message"])}".'
         problem = replace(problem, summary=summary, evidence=[earlier.evidence, *problem.evidence])
-    said = interpret(error, component, scene, earlier.fields["message"] if earlier else "")
+    return explained(problem, interpret(error, component, scene, earlier.fields["message"] if earlier else ""))
+
+
+def explained(problem: Problem, said: Interpretation) -> Problem:
     return replace(
         problem,
         summary=f"{problem.summary.rstrip('.,')}. {said.meaning}" if said.meaning else problem.summary,

@@ -3,8 +3,17 @@
 from itertools import pairwise
 
 from kvdoctor.analysis.scene import Scene
+from kvdoctor.analysis.unknown_errors import suspects
 from kvdoctor.checks.base import PROCESSES, Problem, Verdicts, check
-from kvdoctor.checks.lifecycle.log_reading import death_of, exception_near, interpreted, moment, quote, signature_of
+from kvdoctor.checks.lifecycle.log_reading import (
+    death_of,
+    exception_near,
+    explained,
+    interpreted,
+    moment,
+    quote,
+    signature_of,
+)
 from kvdoctor.model import Certainty, Component, Effect, LogLine, Role, Run, RunState, Severity
 
 _ENGINE_OR_UNKNOWN = (Role.ENGINE, Role.UNKNOWN)
@@ -40,7 +49,10 @@ def _death(component: Component, scene: Scene, subject: str) -> Verdicts:
         certainty=Certainty.OBSERVED,
         evidence=[*([nearest.evidence] if nearest else []), death.evidence],
     )
-    yield interpreted(problem, nearest, component, scene)
+    if not nearest and component.logged("fatal-signal"):
+        yield explained(problem, suspects(component, scene))
+    else:
+        yield interpreted(problem, nearest, component, scene)
 
 
 @check(

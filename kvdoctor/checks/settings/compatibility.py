@@ -95,20 +95,40 @@ def _working_lmcache(integration: str, newest: Pair) -> str:
     return f"Pin {catalogue('lmcache').name(nearest.lmcache)}{switch}."
 
 
+def _ranks_share_files(component: Component, scene: Scene) -> Iterator[Problem]:
+    """An MLA model's cache is the same on every rank. The fix came out between two post-releases of 0.5.3."""
+    backend, ranks = component.flag("hicache-storage-backend"), component.flag("tensor-parallel-size")
+    version, is_latent = component.version("sglang"), scene.engine(component).latent_attention
+    if not (backend and backend.value == "nixl" and ranks and (ranks.integer or 1) > 1) or is_latent:
+        return
+    if within(version, last="0.5.3") and component.switched_on("enable-hierarchical-cache"):
+        yield Problem(
+            summary=(
+                f"Before 0.5.3.post2, SGLang's NIXL storage backend leaves the rank out of its keys, so the "
+                f"{ranks.value} tensor-parallel ranks overwrite one another's KV data, and hits answer wrongly."
+            ),
+            fix="Upgrade to SGLang 0.5.4 or later, or use another storage backend, and empty the storage.",
+            certainty=predicted_if(is_latent is False and within(version, last="0.5.2")),
+            evidence=[backend.evidence, ranks.evidence, *version_evidence(component, "sglang")],
+            key="ranks",
+        )
+
+
 @check(
     "cache-hits-corrupt",
     title="Cache hits restore the wrong KV data",
     severity=Severity.CRITICAL,
     roles=ENGINES,
-    needs="The engine's command line, and the versions of vLLM and LMCache.",
+    needs="The engine's command line, and the versions of the engine and of LMCache.",
     why=(
         "Nothing is logged: a repeated prompt just gets a wrong answer. It comes from a KV layout that the connector "
-        "does not know, or from keys that leave out the image or the LoRA adapter."
+        "does not know, or from keys that leave out the image, the LoRA adapter or the rank."
     ),
     remedy="Change the connector or the version. `kvdoctor probe cache` compares a hit's text with the cold one.",
 )
 def cache_hits_corrupt(component: Component, scene: Scene) -> Verdicts:
     yield from _broken_pairs(component, scene, corrupts=True)
+    yield from _ranks_share_files(component, scene)
     mode, model = scene.engine(component).mode, component.flag("model")
     if mode not in (Mode.IN_PROCESS, Mode.MP):
         return

@@ -5,8 +5,7 @@ from kvdoctor.checks.base import PROCESSES, Problem, Verdicts, check
 from kvdoctor.checks.wording import version_evidence
 from kvdoctor.model import Certainty, Component, Effect, LogEvent, Severity
 from kvdoctor.model.units import listing
-
-_NAMES = {"lmcache": "LMCache", "vllm": "vLLM", "sglang": "SGLang"}
+from kvdoctor.products.catalogue import TITLES
 
 
 @check(
@@ -47,7 +46,7 @@ def _fatal(component: Component, *signatures: str) -> list[LogEvent]:
 
 def _release(component: Component, package: str) -> str:
     version = component.versions.get(package)
-    return _NAMES.get(package, package) + (f" {version.value}" if version else "")
+    return TITLES.get(package, package) + (f" {version.value}" if version else "")
 
 
 def _matching_versions(caller: str, owner: str) -> str:
@@ -66,13 +65,13 @@ def _import_problem(component: Component, event: LogEvent) -> Problem:
             f"{_release(component, caller)} imports {wanted}, which {_release(component, owner)} does not have: "
             "the two versions are incompatible."
         )
-        fix = _matching_versions(_NAMES.get(caller, caller), _NAMES.get(owner, owner))
+        fix = _matching_versions(TITLES.get(caller, caller), TITLES.get(owner, owner))
     else:
         summary = (
             f"{wanted} cannot be imported: {_release(component, owner)} does not have it, so its version does not "
             "match what uses it, or it was not fully built or installed."
         )
-        fix = f"Install a compatible version of {_NAMES.get(owner, owner)} in a clean environment."
+        fix = f"Install a compatible version of {TITLES.get(owner, owner)} in a clean environment."
     return Problem(
         summary=summary,
         fix=fix,

@@ -153,6 +153,40 @@ def request_ids_differ(component: Component, scene: Scene) -> Verdicts:
 
 
 @check(
+    "draft-only-on-decode",
+    title="A draft model on decode alone displaces the transferred KV cache",
+    severity=Severity.CRITICAL,
+    roles=ENGINES,
+    needs="The command lines of SGLang's prefill and decode, and prefill's version.",
+    why=(
+        "In SGLang 0.5.3 to 0.5.7, prefill counts the draft model's layers when it looks for decode's value buffers, "
+        "and writes each layer's values to another. Nothing fails, and the answers are wrong. MLA models are spared."
+    ),
+    remedy="Give prefill the same speculative flags, or upgrade to SGLang 0.5.8.",
+    effects=(Effect.DATA_CORRUPT,),
+)
+def draft_only_on_decode(component: Component, scene: Scene) -> Verdicts:
+    is_latent = scene.engine(component).latent_attention
+    if is_latent or not within(component.version("sglang"), "0.5.3", "0.5.7") or not component.flags_complete:
+        return
+    if disaggregation_role(component, scene) != "prefill" or component.flag("speculative-algorithm"):
+        return
+    decoders = (each for each in sharing_peers(component, scene) if disaggregation_role(each, scene) == "decode")
+    drafts = (each.flag("speculative-algorithm") for each in decoders)
+    if draft := next((each for each in drafts if each and each.known and each.value.upper() != "NGRAM"), None):
+        transport = component.flag("disaggregation-transfer-backend")
+        yield Problem(
+            summary=(
+                f"Decode has speculative decoding ({draft.value}) and prefill has none. {release(component, 'sglang')} "
+                "then transfers each layer's values to the wrong buffer, and decode answers wrongly with no error."
+            ),
+            fix="Give prefill the same --speculative-* flags, or upgrade to SGLang 0.5.8 or later.",
+            certainty=predicted_if(is_latent is False and (not transport or transport.value == "mooncake")),
+            evidence=[draft.evidence, *version_evidence(component, "sglang")],
+        )
+
+
+@check(
     "connector-absent",
     title="Requests ask for a KV transfer from an engine with no connector",
     severity=Severity.INFO,

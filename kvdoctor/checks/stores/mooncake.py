@@ -5,11 +5,14 @@ from kvdoctor.checks.base import Problem, Verdicts, check
 from kvdoctor.model import Certainty, Component, Effect, Role, Severity
 from kvdoctor.model.metrics import Window, total
 from kvdoctor.model.units import format_bytes, plural
+from kvdoctor.products.meanings import Meaning
 from kvdoctor.products.mooncake import series as mooncake
 
 _MOSTLY = 0.4
 _HALF_EMPTY = 0.5
 _NOTICEABLE_LOSS = 0.25
+_LOOKUPS_BEFORE_A_PUT = 1000
+"""Each rank looks each prompt of a first burst up before any has been computed."""
 
 
 def _puts(window: Window) -> float:
@@ -108,3 +111,41 @@ def mooncake_capacity_lost(component: Component, scene: Scene) -> Verdicts:
             evidence=scene.metrics(component).evidence(mooncake.CAPACITY),
             severity=None if lost >= _NOTICEABLE_LOSS * (left + lost) else Severity.INFO,
         )
+
+
+@check(
+    "mooncake-never-written",
+    title="Mooncake is asked for keys, and has never been sent one",
+    severity=Severity.WARNING,
+    roles=(Role.STORE,),
+    needs="The master's metrics after some traffic.",
+    why=(
+        "A put that the master cannot decode, as from a client of another release, counts as neither a request nor a "
+        "failure. Lookups still work, and all miss."
+    ),
+    remedy="Run the same Mooncake release in the engines and the master, and let the engines write.",
+    reports=(Effect.NOTHING_STORED,),
+    effects=(Effect.NO_HITS,),
+)
+def mooncake_never_written(component: Component, scene: Scene) -> Verdicts:
+    metrics = scene.metrics(component)
+    lookups = {name: metrics.value(name) or 0 for name in mooncake.LOOKUPS}
+    written = any(map(metrics.value, (mooncake.PUTS, mooncake.BATCHED_PUTS))) or metrics.amount(Meaning.EVICTIONS)
+    if written or metrics.amount(Meaning.KEYS) != 0 or sum(lookups.values()) < _LOOKUPS_BEFORE_A_PUT:
+        return
+    yield Problem(
+        summary=(
+            f"The master has answered {plural(sum(lookups.values()), 'lookup')} since start and holds no key: no put "
+            "has reached it, so every lookup misses."
+        ),
+        fix=(
+            "Run the same version of mooncake-transfer-engine in the engines and the master: another one's puts can "
+            "be dropped without a count. If they match, see that an engine writes: kv_consumer does not, and "
+            "write_back does only once it evicts."
+        ),
+        certainty=Certainty.OBSERVED,
+        evidence=[
+            *metrics.evidence(max(lookups, key=lookups.__getitem__)),
+            *metrics.evidence(metrics.name(Meaning.KEYS)),
+        ],
+    )

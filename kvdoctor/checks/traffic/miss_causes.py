@@ -4,7 +4,7 @@ from kvdoctor.analysis.demand import observed_hit_rate
 from kvdoctor.analysis.features import switched_on
 from kvdoctor.analysis.scene import Scene
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
-from kvdoctor.checks.wording import evidence_for
+from kvdoctor.checks.wording import evidence_for, predicted_if, version_evidence
 from kvdoctor.model import Certainty, Component, Effect, Evidence, Role, Setting, Severity
 from kvdoctor.model.versions import within
 from kvdoctor.products.base import Router
@@ -70,6 +70,41 @@ def speculation_defeats_hybrid_cache(component: Component, scene: Scene) -> Verd
         certainty=Certainty.PREDICTED,
         evidence=[setting.evidence, *evidence_for(block), *low[1]],
     )
+
+
+@check(
+    "hybrid-state-skips-shared-prefix",
+    title="A hybrid model keeps no state at the end of a shared prefix",
+    severity=Severity.WARNING,
+    roles=ENGINES,
+    needs="vLLM's version and its command line or start-up log, with its log or metrics.",
+    why=(
+        "Through vLLM 0.23 the align mode keeps a Mamba or linear-attention layer's state only where a prefill step "
+        "ends. A conversation resumes there, but prompts that share only their start cannot."
+    ),
+    remedy="Upgrade to vLLM 0.24, or lower --max-num-batched-tokens so that a step ends inside the shared prefix.",
+    effects=(Effect.NO_HITS,),
+    caused_by=("block-exceeds-context", "speculation-defeats-hybrid-cache", "prompts-shorter-than-chunk"),
+)
+def hybrid_state_skips_shared_prefix(component: Component, scene: Scene) -> Verdicts:
+    mode, version = component.flag("mamba-cache-mode"), component.version("vllm")
+    if not mode or mode.value != "align" or within(version, "0.24") or not (low := _low_rate(component, scene)):
+        return
+    block, step = scene.engine(component).block_size, component.flag("max-num-batched-tokens")
+    one_block_a_step = block and step and (step.integer or 0) < 2 * (block.integer or 0)
+    if low[0] < scene.thresholds.low_hit_rate and not one_block_a_step:
+        yield Problem(
+            summary=(
+                f"The hit rate is {low[0]:.0%}. Through 0.23, vLLM's Mamba cache mode align keeps this hybrid model's "
+                "state only where a prefill step ends, so prompts that share a start and then differ find none."
+            ),
+            fix=(
+                "Upgrade to vLLM 0.24 or later, which keeps it at the end of a shared prefix too. Until then lower "
+                f"--max-num-batched-tokens towards the block size{f' ({block.value})' if block else ''}."
+            ),
+            certainty=predicted_if(bool(version)),
+            evidence=[mode.evidence, *version_evidence(component, "vllm"), *low[1]],
+        )
 
 
 @check(

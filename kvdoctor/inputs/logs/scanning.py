@@ -36,6 +36,7 @@ _TRACEBACK = re.compile(r'Traceback \(most recent call last\)|  File "[^"\n]+", 
 _READ_IN_FULL_BYTES = 768 * KIB
 _CACHE_CODE = re.compile(r"kv_(?:offload|transfer|connector|events)|lmcache/|mem_cache|disaggregation|nixl|mooncake")
 _IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
+_SAYS_NOTHING_ALONE = re.compile(r"AssertionError|OSError: \[Errno \d+\] [^:]+")
 _MOST_HELD_BYTES = 4 * limits.MIB
 _GLANCE_CHARACTERS = 16 * KIB
 
@@ -188,7 +189,7 @@ class _StreamReader:
 
     def _record_exception(self, exception: str, record: Record) -> None:
         traceback = record.above.traceback(exception)
-        if exception == "AssertionError" and (statement := record.above.statement):
+        if _SAYS_NOTHING_ALONE.fullmatch(exception) and (statement := record.above.statement):
             exception = f"{exception}: {statement}"
         self._log(None).record_unexplained(exception, record, traceback)
 

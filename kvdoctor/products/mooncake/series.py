@@ -9,6 +9,7 @@ PUTS = "master_put_start_requests_total"
 BATCHED_PUTS = "master_batch_put_start_items_total"
 PUTS_WITHOUT_ROOM = "master_put_start_alloc_failures_total"
 """Single and batched. The other failures of a put include a key that is stored already."""
+LOOKUPS = ("master_exist_key_requests_total", "master_batch_exist_key_requests_total")
 EVICTIONS_TRIED = "master_attempted_evictions_total"
 EVICTIONS_DONE = "master_successful_evictions_total"
 """Rounds of eviction that freed anything."""
@@ -19,7 +20,7 @@ SERIES: dict[Meaning, tuple[str, ...]] = {
     Meaning.EVICTIONS: ("master_evicted_key_count",),
 }
 NAMES = (
-    *(CAPACITY, CLIENTS, PUTS, BATCHED_PUTS, PUTS_WITHOUT_ROOM, EVICTIONS_TRIED, EVICTIONS_DONE),
+    *(CAPACITY, CLIENTS, PUTS, BATCHED_PUTS, PUTS_WITHOUT_ROOM, EVICTIONS_TRIED, EVICTIONS_DONE, *LOOKUPS),
     *(name for names in SERIES.values() for name in names),
 )
 """Listed in full, since other programs' series start with `master_` too."""

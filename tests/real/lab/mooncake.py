@@ -15,7 +15,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         how, count = self.path.split("/")[1:]
         keys, value, stored = [uuid.uuid4().hex for _ in range(int(count))], bytes(2**20), 0
-        if how == "batch":
+        if how == "look-up":
+            stored = sum(store.is_exist(key) for key in keys)
+        elif how == "batch":
             store.put_batch(keys, [value] * len(keys))
             stored = sum(store.batch_is_exist(keys))
         else:
@@ -59,3 +61,7 @@ class MooncakeClient(HttpServer):
     def put(self, count, batched=False):
         """Stores values of 1 MiB and looks each up, which leases it. Returns how many were stored."""
         return self.get(f"/{'batch' if batched else 'single'}/{count}")
+
+    def look_up(self, count):
+        """Asks for keys that were never stored. Returns how many were found."""
+        return self.get(f"/look-up/{count}")

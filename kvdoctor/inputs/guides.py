@@ -29,10 +29,7 @@ def is_guide(document: Document, prose: str, intake: Intake) -> bool:
     """`prose` is the text outside its fences."""
     name = document.filename.lower()
     is_document = name.endswith(DOCUMENT_SUFFIXES)
-    # Services are called such things too, and so are their units, logs and files of variables.
-    is_writing = is_document or PurePath(name).suffix in ("", ".txt") or name.startswith("readme")
-    is_in_docs = is_document and "docs" in PurePath(document.folder).parts[-3:]
-    is_named_so = (is_writing and bool(_GUIDE_NAME.search(name))) or is_in_docs
+    is_named_so = _has_guide_name(PurePath(name)) or (is_document and "docs" in PurePath(document.folder).parts[-3:])
     if document.source in intake.in_repository and (is_document or is_named_so):
         return True
     if _REPORT_FORM.search(prose) or (_REPORT_NAME.search(name) and not is_named_so):
@@ -47,6 +44,17 @@ def is_guide(document: Document, prose: str, intake: Intake) -> bool:
         return True
     stands_alone = len(intake.documents) == 1 or document.folder in intake.folders_with_logs
     return is_document and not (has_log or tells or stands_alone)
+
+
+def _has_guide_name(name: PurePath) -> bool:
+    """Services are called such things too, as in `faq-bot-pods.txt`. The last word says what the file is."""
+    words = [*_GUIDE_NAME.finditer(name.stem)]
+    if not words or name.stem.startswith("readme"):
+        return bool(words)
+    after = name.stem[words[-1].end() :]
+    if name.suffix in DOCUMENT_SUFFIXES:
+        return not _REPORT_NAME.search(re.split(r"[\W_]", after)[-1])
+    return name.suffix in ("", ".txt") and after in ("", "s")
 
 
 def quotes_log(document: Document) -> bool:

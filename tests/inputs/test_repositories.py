@@ -262,7 +262,7 @@ def test_a_placeholder_for_envsubst_is_unknown_until_it_is_set():
     assert alarms(report_of(files, assumed=("CACHE_GIB=999",))) == [OVER_LIMIT]
 
 
-@pytest.mark.parametrize("name", ["faq-bot.service", "tutorial-api.conf"])
+@pytest.mark.parametrize("name", ["faq.service", "tutorial-api.conf", "faq-bot-unit.txt", "guide-api-issue.md"])
 def test_a_service_that_is_named_like_a_guide_is_read(name):
     text = "[Service]\nExecStart=/usr/bin/vllm serve org/Llama-8B --port 8000\n"
     assert [each.flag("port").value for each in snapshot_of({name: text}).components] == ["8000"]

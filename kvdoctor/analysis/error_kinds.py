@@ -137,6 +137,11 @@ _KINDS = (
         "Create or mount it, and do not let two processes evict from one directory.",
     ),
     Kind(
+        r"(?i)create.(?:QP|queue pair).{0,40}Cannot allocate memory",
+        "The RDMA driver refuses more queue pairs. Each pair of a local and a remote NIC takes some of its own.",
+        "Use fewer NICs, or pair them (MC_ENABLE_DEST_DEVICE_AFFINITY=1 for Mooncake), and check `ulimit -l`.",
+    ),
+    Kind(
         r"Cannot allocate memory",
         "The kernel refused to map or lock memory.",
         "Check the memory limit, `ulimit -l`, vm.max_map_count and the free huge pages against the cache's size.",

@@ -36,6 +36,20 @@ def loads(component: Component, metrics: ProductMetrics) -> list[Load]:
     return [load for event in component.logged("vllm-status", "sglang-status") if (load := _logged(event, retracted))]
 
 
+def stalled(component: Component, present: list[Load]) -> Load | None:
+    """vLLM logs one line without throughput and then falls silent, also while requests wait and none can run."""
+    run = component.run
+    for event in component.logged("vllm-status") if not (run and run.end) else ():
+        last = event.recent[-1]
+        is_stuck = last.get("waiting") and last.get("usage") and last.get("decode") == 0
+        # The status line itself counts as one piece of work.
+        if is_stuck and not (last["prefill"] or last["running"]) and event.served_since <= 1:
+            logged = Load(event.fields.get("engine", ""), last["usage"] / 100, 0, last["waiting"], [event.evidence])
+            measured = (each for each in present if each.waiting and not each.running)
+            return next(measured, None) if component.pages else logged
+    return None
+
+
 def finished_requests(metrics: ProductMetrics, at_least: float) -> tuple[Window, float] | None:
     """The shortest recent window in which so many requests finished, and how many did."""
     for counter in series_names(Meaning.FINISHED_REQUESTS):

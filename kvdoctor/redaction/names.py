@@ -47,7 +47,7 @@ _PLACE = re.compile(r"(?:file://|[.~]{0,2})/[\w./-]*|(?:[a-z+]+://)?[\w.-]+:\d+/
 _RUN = re.compile(r"[A-Za-z0-9]{6,}")
 _WORDLIKE = re.compile(
     r"[A-Z\d]{6,7}|\d*+(?:[A-Z]++|[a-z]*+(?:[A-Z]{1,4}+[a-z]{2,}+)*+[A-Z]{0,4}+)\d{0,4}+[A-Za-z]?"
-    r"|[A-Z]\w{0,15}Connector(?:V\d)?"
+    r"|[A-Z]\w{0,23}Connector(?:V\d)?(?:[A-Z][a-z]+\d?)?"
 )
 _NO_VALUE = frozenset({"", "none", "null", "true", "false", "[]", "{}", MASK, UNKNOWN})
 

@@ -335,3 +335,46 @@ def test_a_draft_model_on_decode_alone(sound):
         return {"run.sh": script(*launches), "requirements.txt": f"sglang=={version}\n"}
 
     verify("draft-only-on-decode", firing=stack(), quiet=stack(**sound), missing=stack(model="ours"), says=["NEXTN"])
+
+
+def test_a_sparse_attention_model_in_an_old_storage_backend():
+    def stack(*versions):
+        flags = "--model-path org/GLM-5 --enable-hierarchical-cache --hicache-storage-backend file"
+        return {"run.sh": script(*versions, f"python3 -m sglang.launch_server {flags}")}
+
+    verify("cache-hits-corrupt", firing=stack("# sglang 0.5.10"), quiet=stack("# sglang 0.5.11"), missing=stack())
+
+
+@pytest.mark.parametrize(
+    ("after", "is_stalled"),
+    [
+        ("", True),
+        (page(vllm__kv_cache_usage_perc=0.4, vllm__num_requests_running=0, vllm__num_requests_waiting=1), True),
+        (page(vllm__kv_cache_usage_perc=0, vllm__num_requests_running=0, vllm__num_requests_waiting=0), False),
+        (status(1), False),
+        ('INFO:     10.0.0.1:4000 - "POST /v1/completions HTTP/1.1" 200 OK\n', False),
+        ("INFO:     Application shutdown complete.\n", False),
+    ],
+)
+def test_a_log_that_ends_with_one_request_waiting_and_none_running(after, is_stalled):
+    stuck = status(1, running=0, waiting=1, usage=40.0).replace("900.0", "0.0").replace(" 9.0 ", " 0.0 ")
+    files = {"e.log": READY + status(3) + stuck}
+    files |= {"e.prom": after} if after.startswith("vllm:") else {"e.log": files["e.log"] + after}
+    assert ("requests-queueing" in alarms(report_of(files))) is is_stalled
+
+
+def test_a_transfer_librarys_errors_that_no_work_follows():
+    error = "E0301 10:05:00.000000  91 rdma_context.cpp:70] Something new went wrong\n"
+    work = '[2026-03-01 10:06:00] INFO:     10.0.0.1:4000 - "POST /generate HTTP/1.1" 200 OK\n'
+    assert alarms(report_of({"e.log": SGLANG_READY + work + error * 2})) == ["unexplained-error"]
+    assert not alarms(report_of({"e.log": SGLANG_READY + error * 2 + work * 5}))
+
+
+@pytest.mark.parametrize(("own", "severity"), [(528, "warning"), (16, "info")])
+def test_dynamo_drops_blocks_of_another_size(own, severity):
+    text = (
+        f"INFO 03-01 10:00:00 [interface.py:6] Setting attention block size to {own} tokens to ensure that it fits\n"
+        "2026-03-01T10:01:00.000000Z  WARN dynamo_llm: Block not published. Block size must be 16 tokens to be "
+        "published. Block size is: 528\n"
+    )
+    assert found(report_of({"e.log": text + READY}), "kv-events-unusable").severity == severity

@@ -148,7 +148,9 @@ def test_no_bundle_holds_a_secret(planted, tmp_path):
     assert "PLANT" not in text
 
 
-@pytest.mark.parametrize("name", ["P2pNcclConnector", "MoRIIOConnector", "HF3FSKVConnector", "UMBPStoreConnector"])
+@pytest.mark.parametrize(
+    "name", ["P2pNcclConnector", "MoRIIOConnector", "HF3FSKVConnector", "AIBrixOffloadingConnectorV1Type3"]
+)
 def test_a_connectors_name_is_not_taken_for_a_secret(name):
     setting = Setting("kv-transfer-config", f'{{"kv_connector": "{name}"}}', Origin("run.sh"))
     assert listed(setting) == setting

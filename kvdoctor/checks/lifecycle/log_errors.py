@@ -68,7 +68,9 @@ def _is_going_on(event: LogEvent, component: Component) -> bool:
         return event.served_since < _SERVED_SINCE_OVER
     # Stores log no work, so in their logs the lack of it says nothing.
     shows_no_health = component.role in (Role.ENGINE, Role.UNKNOWN) and not component.started
-    is_of_cache = _OF_THE_CACHE.search(event.fields["message"])
+    # Inside an engine, it is the transfer libraries that log through glog.
+    is_of_transfers = event.signature == "native-error" and component.role is Role.ENGINE and event.count > 1
+    is_of_cache = is_of_transfers or _OF_THE_CACHE.search(event.fields["message"])
     return bool(has_frames or shows_no_health or is_of_cache) and event.served_since <= _IN_FLIGHT
 
 

@@ -177,7 +177,7 @@ def precise_index_unused(component: Component, scene: Scene) -> Verdicts:
     title="The router cannot match the engine's KV events",
     severity=Severity.WARNING,
     roles=ENGINES,
-    needs="The command lines of the engines.",
+    needs="The command lines of the engines, or a Dynamo worker's log.",
     why=(
         "A router indexes events by the model in their topic, at one block size. vLLM binds an endpoint only if it "
         "has a wildcard, and connects to any other."
@@ -186,6 +186,7 @@ def precise_index_unused(component: Component, scene: Scene) -> Verdicts:
     effects=(Effect.NO_KV_EVENTS,),
 )
 def events_unusable(component: Component, scene: Scene) -> Verdicts:
+    yield from _blocks_dropped(component, scene)
     setting = component.declared_flag("kv-events-config")
     fields = parse_object(setting.value) if setting else None
     if not setting or not fields:
@@ -226,6 +227,25 @@ def events_unusable(component: Component, scene: Scene) -> Verdicts:
                 evidence=evidence_for(block, first),
                 key="block-size",
             )
+
+
+def _blocks_dropped(worker: Component, scene: Scene) -> Iterator[Problem]:
+    """The blocks of a model's other cache groups are dropped too, which does no harm."""
+    for event in worker.logged("event-block-dropped"):
+        wanted, size, own = event.fields["wanted"], event.fields["size"], scene.engine(worker).block_size
+        yield Problem(
+            summary=(
+                f"Dynamo publishes only KV events of {wanted} tokens, and drops this worker's, whose block size is "
+                f"{size}. The router does not see those blocks."
+            ),
+            fix=(
+                f"If {size} is the attention block size that the engine logs, pass --block-size {size} to the workers "
+                "or upgrade Dynamo, and restart the router."
+            ),
+            certainty=Certainty.OBSERVED if own and own.value == size else Certainty.POSSIBLE,
+            evidence=[event.evidence, *evidence_for(own)],
+            key="dropped",
+        )
 
 
 def _pod_without_port(engine: Component, setting: Setting, topic: str, scene: Scene) -> Iterator[Problem]:

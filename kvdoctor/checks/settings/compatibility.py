@@ -101,7 +101,7 @@ def _ranks_share_files(component: Component, scene: Scene) -> Iterator[Problem]:
     version, is_latent = component.version("sglang"), scene.engine(component).latent_attention
     if not (backend and backend.value == "nixl" and ranks and (ranks.integer or 1) > 1) or is_latent:
         return
-    if within(version, last="0.5.3") and component.switched_on("enable-hierarchical-cache"):
+    if within(version, last="0.5.3"):
         yield Problem(
             summary=(
                 f"Before 0.5.3.post2, SGLang's NIXL storage backend leaves the rank out of its keys, so the "
@@ -111,6 +111,22 @@ def _ranks_share_files(component: Component, scene: Scene) -> Iterator[Problem]:
             certainty=predicted_if(is_latent is False and within(version, last="0.5.2")),
             evidence=[backend.evidence, ranks.evidence, *version_evidence(component, "sglang")],
             key="ranks",
+        )
+
+
+def _indexer_not_stored(component: Component) -> Iterator[Problem]:
+    backend, model = component.flag("hicache-storage-backend"), component.flag("model")
+    is_affected = within(component.version("sglang"), last="0.5.10")
+    if backend and model and uses_sparse_attention(model.value) and is_affected is not False:
+        yield Problem(
+            summary=(
+                f"{model.value} uses sparse attention (DSA). Through 0.5.10 SGLang stores no indexer cache in the "
+                f"{backend.value} backend, so hits from there answer wrongly."
+            ),
+            fix="Upgrade to SGLang 0.5.11 or later and empty the storage, or drop --hicache-storage-backend.",
+            certainty=predicted_if(is_affected),
+            evidence=[backend.evidence, model.evidence, *version_evidence(component, "sglang")],
+            key="indexer",
         )
 
 
@@ -128,7 +144,9 @@ def _ranks_share_files(component: Component, scene: Scene) -> Iterator[Problem]:
 )
 def cache_hits_corrupt(component: Component, scene: Scene) -> Verdicts:
     yield from _broken_pairs(component, scene, corrupts=True)
-    yield from _ranks_share_files(component, scene)
+    if component.switched_on("enable-hierarchical-cache"):
+        yield from _ranks_share_files(component, scene)
+        yield from _indexer_not_stored(component)
     mode, model = scene.engine(component).mode, component.flag("model")
     if mode not in (Mode.IN_PROCESS, Mode.MP):
         return

@@ -1,7 +1,7 @@
 """An engine that has more work than room: pressure, preemption, queueing, latency and errors."""
 
 from kvdoctor.analysis.demand import demand_sentence
-from kvdoctor.analysis.load import Load, finished_requests
+from kvdoctor.analysis.load import Load, finished_requests, stalled
 from kvdoctor.analysis.scene import Scene
 from kvdoctor.checks.base import ENGINES, Problem, Verdicts, check
 from kvdoctor.checks.wording import evidence_for
@@ -111,6 +111,8 @@ def requests_preempted(component: Component, scene: Scene) -> Verdicts:
 def requests_queueing(component: Component, scene: Scene) -> Verdicts:
     load = max(scene.loads(component), key=lambda each: each.waiting, default=None)
     if not load or load.waiting < scene.thresholds.waiting_requests:
+        load = stalled(component, scene.loads(component))
+    if not load:
         return
     reason, fix = _why_waiting(load, component, scene)
     yield Problem(
@@ -127,7 +129,8 @@ def _why_waiting(load: Load, component: Component, scene: Scene) -> tuple[str, s
     if deferred > load.waiting / 2 or not load.running:
         return (
             "they are held back by something other than compute, usually KV loads or transfers that do not finish",
-            "Check the cache server, store or prefill engine that the connector waits for.",
+            "Check the cache server, store or prefill engine that the connector waits for. If that is well, loads that "
+            "were admitted together hold the blocks that each needs to finish: restart, and upgrade the engine.",
         )
     if load.kv_usage >= scene.thresholds.kv_full:
         return "the GPU KV cache is full", engine_of(component).more_kv_room(component)

@@ -130,7 +130,8 @@ def _why_waiting(load: Load, component: Component, scene: Scene) -> tuple[str, s
         return (
             "they are held back by something other than compute, usually KV loads or transfers that do not finish",
             "Check the cache server, store or prefill engine that the connector waits for. If that is well, loads that "
-            "were admitted together hold the blocks that each needs to finish: restart, and upgrade the engine.",
+            "were admitted together may hold the blocks that each needs to finish. If no request ever runs again, "
+            "restart and upgrade the engine.",
         )
     if load.kv_usage >= scene.thresholds.kv_full:
         return "the GPU KV cache is full", engine_of(component).more_kv_room(component)
